@@ -1,72 +1,51 @@
-//! envgen turns recipes and an image file into a lock, and a lock into a Dockerfile.
+//! envgen turns recipes and an image file into a lock, and both into a Dockerfile.
 //!
 //! The command line and the file formats are the stable interface; the library exposes only [`main`].
 //!
-//! A module uses only its own group and the groups above it. The first three groups touch no file, network, process,
-//! clock or environment variable.
+//! Each module imports only from those above it. Those down to `inspect` touch no file, network, process, clock or
+//! environment variable. `tests/envgen/architecture.rs` holds the code to both rules.
 
-// Values.
-mod ceiling;
-mod condition;
-mod digest;
-mod distro;
-mod error;
-mod location;
-mod name;
-mod nvidia;
-mod oci;
-mod platform;
-mod remote;
-mod script;
-mod template;
-mod version;
+// Small values that are checked once, when they are read.
+mod types;
 
-// Inputs.
-mod apt;
-mod base;
-mod catalog;
-mod document;
-mod elf;
-mod image;
-mod kit;
-mod python;
-mod recipe;
-mod shorthand;
-mod spec;
+// Other people's formats.
+mod ecosystem;
 
-// Meaning.
-mod audit;
-mod derive;
-mod junit;
-mod lock;
-mod pipeline;
-mod plan;
-mod render;
+// What people write.
+mod manifest;
+
+// The pins, and their file.
+mod lockfile;
+
+// Manifests and the old lock give the new lock.
 mod resolve;
-mod sbom;
-mod schema;
-mod selector;
-mod starter;
-mod traces;
 
-// The world.
-mod cache;
-mod engine;
-mod export;
-mod fetch;
-mod git;
-mod mirrors;
-mod parallel;
-mod progress;
-mod store;
-mod tree;
-mod workspace;
+// Two sets of derivations give what to rebuild, and why.
+mod plan;
 
-// One function per command, and the only place that prints.
-mod cli;
+// Derivations as a Dockerfile, and the other files that envgen writes.
+mod render;
+
+// What can be wrong with an image that has been built.
+mod inspect;
+
+// This machine.
+mod host;
+
+// Downloads, and the clients of indexes and registries.
+mod net;
+
+// Engines, the stores of images, and the builder that drives them.
+mod build;
+
+// One function for each command.
 mod ops;
 
+// Arguments and reports.
+mod cli;
+
 #[cfg(any(test, fuzzing))]
+#[path = "../fuzz/targets.rs"]
 mod fuzz;
 
 pub use cli::main;

@@ -8,10 +8,11 @@ use super::building::ShellArgs;
 use super::ci::CiCommand;
 use super::files::{CacheCommand, FetchArgs, MirrorArgs};
 use super::setup::{DoctorArgs, File, InitArgs};
-use crate::engine::Engine;
-use crate::name::Name;
-use crate::ops::{Selection, builder};
-use crate::platform::Platform;
+use crate::build::builder;
+use crate::build::engine::Engine;
+use crate::ops::Selection;
+use crate::types::name::Name;
+use crate::types::platform::Platform;
 
 const EXAMPLES: &str = "\
 Examples:

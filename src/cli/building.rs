@@ -5,11 +5,12 @@ use clap::Args;
 use super::args::{BuildArgs, EngineArgs, Pick, TestArgs, Within};
 use super::terminal::Terminal;
 use super::{Answer, locked, report, split_image};
-use crate::error::Result;
-use crate::junit::{Outcome, SuiteResult, count};
+use crate::build::GlobalContext;
+use crate::build::unit::BuildUnit;
+use crate::ops;
 use crate::ops::shell::Place;
-use crate::ops::subject::Subject;
-use crate::ops::{self, World};
+use crate::render::junit::{Outcome, SuiteResult, count};
+use crate::types::error::Result;
 
 #[derive(Args)]
 pub struct ShellArgs {
@@ -29,21 +30,21 @@ pub struct ShellArgs {
 }
 
 /// Calls `action` with the one environment that a command is about.
-pub fn with_subject<T>(
-    world: &World<'_>,
+pub fn with_unit<T>(
+    gctx: &GlobalContext<'_>,
     image: Option<&str>,
     within: &Within,
-    action: impl FnOnce(&Subject<'_>) -> Result<T>,
+    action: impl FnOnce(&BuildUnit<'_>) -> Result<T>,
 ) -> Result<T> {
-    let (image, derived) = locked(world.workspace, image)?;
-    action(&Subject::new(world.workspace, &image, &derived, within.selection().view(&image, &derived.lock)?)?)
+    let (image, derived) = locked(gctx.workspace, image)?;
+    action(&BuildUnit::new(gctx.workspace, &image, &derived, within.selection().view(&image, &derived.lock)?)?)
 }
 
-pub fn build(world: &World<'_>, args: &BuildArgs) -> Result<Answer> {
+pub fn build(gctx: &GlobalContext<'_>, args: &BuildArgs) -> Result<Answer> {
     let (target, output) = (args.target.as_deref(), args.folder.as_deref());
     let options = ops::build::Options { target, tags: &args.tag, push: args.push, output };
-    let built = with_subject(world, args.pick.image.as_deref(), &args.pick.within, |subject| {
-        ops::build::build(world, subject, args.engine.settings(), &options)
+    let built = with_unit(gctx, args.pick.image.as_deref(), &args.pick.within, |unit| {
+        ops::build::build(gctx, unit, args.engine.settings(), &options)
     })?;
     if args.output.json {
         return Ok(report::json(&built).into());
@@ -52,8 +53,8 @@ pub fn build(world: &World<'_>, args: &BuildArgs) -> Result<Answer> {
     Ok(format!("{}\n", name.unwrap_or_default()).into())
 }
 
-pub fn test(world: &World<'_>, terminal: &Terminal, args: &TestArgs) -> Result<Answer> {
-    let (image, suites) = split_image(world.workspace, &args.words)?;
+pub fn test(gctx: &GlobalContext<'_>, terminal: &Terminal, args: &TestArgs) -> Result<Answer> {
+    let (image, suites) = split_image(gctx.workspace, &args.words)?;
     let options = ops::test::Options {
         suites,
         args: &args.args,
@@ -64,15 +65,15 @@ pub fn test(world: &World<'_>, terminal: &Terminal, args: &TestArgs) -> Result<A
         record: args.record,
         incremental: args.incremental,
     };
-    let test = |subject: &Subject<'_>| ops::test::test(world, subject, args.engine.settings(), &options);
-    Ok(verdict(terminal, &with_subject(world, image, &args.within, test)?, args.output.json))
+    let test = |unit: &BuildUnit<'_>| ops::test::test(gctx, unit, args.engine.settings(), &options);
+    Ok(verdict(terminal, &with_unit(gctx, image, &args.within, test)?, args.output.json))
 }
 
-pub fn shell(world: &World<'_>, args: &ShellArgs) -> Result<Answer> {
+pub fn shell(gctx: &GlobalContext<'_>, args: &ShellArgs) -> Result<Answer> {
     let place =
         args.package.as_deref().map(Place::Package).or(args.suite.as_deref().map(Place::Suite)).unwrap_or(Place::Dev);
-    let status = with_subject(world, args.pick.image.as_deref(), &args.pick.within, |subject| {
-        ops::shell::shell(world, subject, args.engine.settings(), place, &args.command)
+    let status = with_unit(gctx, args.pick.image.as_deref(), &args.pick.within, |unit| {
+        ops::shell::shell(gctx, unit, args.engine.settings(), place, &args.command)
     })?;
     Ok(Answer { data: String::new(), yes: status == Some(0) })
 }

@@ -5,17 +5,18 @@ use std::path::Path;
 use clap::{Args, Subcommand};
 
 use super::args::{EngineArgs, Pick};
-use super::building::{verdict, with_subject};
+use super::building::{verdict, with_unit};
 use super::terminal::Terminal;
 use super::{Answer, all_locked, plan, report};
-use crate::cache::write_atomically;
-use crate::digest::to_value;
-use crate::error::Result;
+use crate::build::GlobalContext;
+use crate::build::unit::BuildUnit;
+use crate::host::cache::write_atomically;
+use crate::manifest::settings::Service;
+use crate::ops;
 use crate::ops::ci::{Event, OUT, Pipeline};
-use crate::ops::subject::Subject;
-use crate::ops::{self, World};
-use crate::pipeline::Service;
-use crate::platform::Platform;
+use crate::types::digest::to_value;
+use crate::types::error::Result;
+use crate::types::platform::Platform;
 
 #[derive(Subcommand)]
 pub enum CiCommand {
@@ -76,33 +77,33 @@ pub struct JobArgs {
 }
 
 impl Occasion {
-    fn pipeline<'a>(&'a self, world: &'a World<'a>) -> Pipeline<'a> {
-        Pipeline { world, event: self.event, release: self.release.as_deref().filter(|name| !name.is_empty()) }
+    fn pipeline<'a>(&'a self, gctx: &'a GlobalContext<'a>) -> Pipeline<'a> {
+        Pipeline { gctx, event: self.event, release: self.release.as_deref().filter(|name| !name.is_empty()) }
     }
 }
 
 impl JobArgs {
     fn run<T>(
         &self,
-        world: &World<'_>,
-        job: impl FnOnce(&Pipeline<'_>, &Subject<'_>, ops::builder::Settings<'_>) -> Result<T>,
+        gctx: &GlobalContext<'_>,
+        job: impl FnOnce(&Pipeline<'_>, &BuildUnit<'_>, crate::build::builder::Settings<'_>) -> Result<T>,
     ) -> Result<T> {
-        let run = |subject: &Subject<'_>| job(&self.occasion.pipeline(world), subject, self.engine.settings());
-        with_subject(world, self.pick.image.as_deref(), &self.pick.within, run)
+        let run = |unit: &BuildUnit<'_>| job(&self.occasion.pipeline(gctx), unit, self.engine.settings());
+        with_unit(gctx, self.pick.image.as_deref(), &self.pick.within, run)
     }
 }
 
-pub fn run(world: &World<'_>, terminal: &Terminal, command: &CiCommand) -> Result<Answer> {
-    let images = || all_locked(world.workspace, None);
+pub fn run(gctx: &GlobalContext<'_>, terminal: &Terminal, command: &CiCommand) -> Result<Answer> {
+    let images = || all_locked(gctx.workspace, None);
     let file = |service: Service, args: &FileArgs| -> Result<String> {
-        let file = ops::pipeline::render(world, &images()?, service)?;
+        let file = ops::pipeline::render(gctx, &images()?, service)?;
         if args.stdout {
             return Ok(file.text);
         }
         if args.check {
             file.check()?;
         }
-        let (path, is_written) = (service.path(), !args.check && file.write(world)?);
+        let (path, is_written) = (service.path(), !args.check && file.write(gctx)?);
         terminal.line(&if is_written { format!("Wrote {path}") } else { format!("{path} is up to date") });
         Ok(String::new())
     };
@@ -111,26 +112,26 @@ pub fn run(world: &World<'_>, terminal: &Terminal, command: &CiCommand) -> Resul
         CiCommand::Circleci(args) => file(Service::Circleci, args)?,
         CiCommand::Jenkins(args) => file(Service::Jenkins, args)?,
         CiCommand::Plan(occasion) => {
-            let planned = occasion.pipeline(world).plan(&images()?)?;
+            let planned = occasion.pipeline(gctx).plan(&images()?)?;
             write_atomically(&Path::new(OUT).join("plan.md"), plan::markdown(&planned).as_bytes())?;
             write_atomically(&Path::new(OUT).join("plan.json"), report::json(&planned).as_bytes())?;
             terminal.line(plan::text(&planned).trim_end());
             format!("{}\n", to_value(&planned.jobs))
         }
         CiCommand::Shared { occasion, platform, engine } => {
-            occasion.pipeline(world).shared(&images()?, *platform, engine.settings())?;
+            occasion.pipeline(gctx).shared(&images()?, *platform, engine.settings())?;
             String::new()
         }
         CiCommand::Build(args) => {
-            args.run(world, |pipeline, subject, settings| pipeline.build(subject, settings))?;
+            args.run(gctx, |pipeline, unit, settings| pipeline.build(unit, settings))?;
             String::new()
         }
         CiCommand::Test(args) => {
-            let results = args.run(world, |pipeline, subject, settings| pipeline.test(subject, settings))?;
+            let results = args.run(gctx, |pipeline, unit, settings| pipeline.test(unit, settings))?;
             return Ok(verdict(terminal, &results, false));
         }
         CiCommand::Publish(args) => {
-            let references = args.run(world, ops::publish::publish)?;
+            let references = args.run(gctx, ops::publish::publish)?;
             references.iter().map(|reference| format!("{reference}\n")).collect()
         }
     };

@@ -9,12 +9,13 @@ use indicatif::HumanBytes;
 use super::args::{Output, Pick};
 use super::report::{self, columns};
 use super::{Answer, locked, proof};
-use crate::error::{Error, Result};
-use crate::image::Image;
-use crate::lock::{Lock, View};
+use crate::build::GlobalContext;
+use crate::lockfile::{Lock, LockedVariant};
+use crate::manifest::image::Image;
+use crate::ops;
 use crate::ops::cache::Entry;
 use crate::ops::fetch::{Fetched, Gone};
-use crate::ops::{self, World};
+use crate::types::error::{Error, Result};
 
 #[derive(Args)]
 pub struct FetchArgs {
@@ -58,32 +59,32 @@ pub enum CacheCommand {
 }
 
 /// The variant that is named, or else all.
-fn views<'a>(pick: &Pick, image: &Image, lock: &'a Lock) -> Result<Vec<View<'a>>> {
+fn views<'a>(pick: &Pick, image: &Image, lock: &'a Lock) -> Result<Vec<LockedVariant<'a>>> {
     let selection = pick.within.selection();
     selection.variant.map(|_| selection.view(image, lock)).transpose()?;
     let views = lock.views().filter(|view| selection.variant.is_none_or(|name| **view.variant == *name));
     Ok(views.filter(|view| selection.platform.is_none_or(|platform| platform == view.platform)).collect())
 }
 
-fn done(world: &World<'_>, fetched: &Fetched, place: &str, output: &Output) -> Answer {
-    world.say(&format!("All {} files are in the {place}, and checked", fetched.files));
+fn done(gctx: &GlobalContext<'_>, fetched: &Fetched, place: &str, output: &Output) -> Answer {
+    gctx.say(&format!("All {} files are in the {place}, and checked", fetched.files));
     if output.json { report::json(fetched) } else { format!("{}\n", fetched.folder.display()) }.into()
 }
 
-pub fn fetch(world: &World<'_>, args: &FetchArgs) -> Result<Answer> {
+pub fn fetch(gctx: &GlobalContext<'_>, args: &FetchArgs) -> Result<Answer> {
     // Huge pages speed the other commands up. Here each thread would get its own, and use little of them.
     #[cfg(target_os = "linux")]
     let _ = rustix::thread::disable_transparent_huge_pages(true);
-    let (image, derived) = locked(world.workspace, args.pick.image.as_deref())?;
+    let (image, derived) = locked(gctx.workspace, args.pick.image.as_deref())?;
     if !args.check {
-        args.file.iter().try_for_each(|path| ops::fetch::supply(world, &derived.lock, path))?;
-        let fetched = ops::fetch::fetch(world, args.pick.within.selection().view(&image, &derived.lock)?)?;
-        return Ok(done(world, &fetched, "cache", &args.output));
+        args.file.iter().try_for_each(|path| ops::fetch::supply(gctx, &derived.lock, path))?;
+        let fetched = ops::fetch::fetch(gctx, args.pick.within.selection().view(&image, &derived.lock)?)?;
+        return Ok(done(gctx, &fetched, "cache", &args.output));
     }
-    if world.fetcher.http.offline {
+    if gctx.fetcher.http.offline {
         return Err(Error::invalid("--check asks the network").help("leave --offline out"));
     }
-    let checked = ops::fetch::check(world, &ops::fetch::downloads(views(&args.pick, &image, &derived.lock)?))?;
+    let checked = ops::fetch::check(gctx, &ops::fetch::downloads(views(&args.pick, &image, &derived.lock)?))?;
     let entry = |Gone { locations, answers, .. }: &Gone| {
         let name = locations.first().map(ToString::to_string).unwrap_or_default();
         format!("gone: {name}\n{}", answers.iter().map(|answer| format!("  {answer}\n")).collect::<String>())
@@ -99,20 +100,20 @@ pub fn fetch(world: &World<'_>, args: &FetchArgs) -> Result<Answer> {
         checked.gone.len(),
         checked.files
     );
-    Ok(proof::answer(world, checked.gone.is_empty(), args.output.json.then(|| report::json(&checked)), text))
+    Ok(proof::answer(gctx, checked.gone.is_empty(), args.output.json.then(|| report::json(&checked)), text))
 }
 
-pub fn mirror(world: &World<'_>, args: &MirrorArgs) -> Result<Answer> {
-    let (image, derived) = locked(world.workspace, args.pick.image.as_deref())?;
-    let fetched = ops::fetch::mirror(world, &views(&args.pick, &image, &derived.lock)?, &args.folder)?;
-    Ok(done(world, &fetched, "folder", &args.output))
+pub fn mirror(gctx: &GlobalContext<'_>, args: &MirrorArgs) -> Result<Answer> {
+    let (image, derived) = locked(gctx.workspace, args.pick.image.as_deref())?;
+    let fetched = ops::fetch::mirror(gctx, &views(&args.pick, &image, &derived.lock)?, &args.folder)?;
+    Ok(done(gctx, &fetched, "folder", &args.output))
 }
 
-pub fn cache(world: &World<'_>, command: &CacheCommand) -> Result<Answer> {
+pub fn cache(gctx: &GlobalContext<'_>, command: &CacheCommand) -> Result<Answer> {
     let (entries, output, verb) = match command {
-        CacheCommand::List(output) => (ops::cache::list(world)?, output, "In"),
+        CacheCommand::List(output) => (ops::cache::list(gctx)?, output, "In"),
         CacheCommand::Prune { all, dry_run, output } => (
-            ops::cache::prune(world, *all, *dry_run)?,
+            ops::cache::prune(gctx, *all, *dry_run)?,
             output,
             if *dry_run { "Would delete from" } else { "Deleted from" },
         ),
@@ -137,5 +138,5 @@ pub fn cache(world: &World<'_>, command: &CacheCommand) -> Result<Answer> {
         .map(|(kind, (count, bytes))| vec![format!("  {kind}"), count.to_string(), HumanBytes(*bytes).to_string()])
         .collect();
     let total = HumanBytes(entries.iter().map(|entry| entry.bytes).sum());
-    Ok(format!("{verb} {}: {total}\n{}", world.cache.root.display(), columns(&rows)).into())
+    Ok(format!("{verb} {}: {total}\n{}", gctx.cache.root.display(), columns(&rows)).into())
 }

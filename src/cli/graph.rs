@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write as _;
 
-use crate::name::Name;
+use crate::manifest::recipe::Kind;
 use crate::ops::graph::{Edge, Graph, Node};
-use crate::recipe::Kind;
+use crate::types::name::Name;
 
 fn title(graph: &Graph<'_>) -> String {
     format!("{} ({})", graph.image, graph.variant)

@@ -20,17 +20,18 @@ use clap::Parser as _;
 
 use self::args::{Cli, Command, GraphFormat, RenderArgs, RenderFormat, Sources, TableFormat, UpdateArgs};
 use self::terminal::Terminal;
-use crate::cache::{Cache, variable};
-use crate::derive::{self, Derived};
-use crate::engine::pass_on_interrupt;
-use crate::error::{Error, Result, Status};
-use crate::fetch::Fetcher;
-use crate::image::Image;
-use crate::mirrors::Mirrors;
-use crate::oci::Namespace;
-use crate::ops::{self, World};
-use crate::store::Stores;
-use crate::workspace::Workspace;
+use crate::build::GlobalContext;
+use crate::build::engine::pass_on_interrupt;
+use crate::build::store::Stores;
+use crate::host::cache::{Cache, variable};
+use crate::host::mirrors::Mirrors;
+use crate::host::workspace::Workspace;
+use crate::manifest::image::Image;
+use crate::net::Fetcher;
+use crate::ops;
+use crate::resolve::pins::{self, Derived};
+use crate::types::error::{Error, Result, Status};
+use crate::types::namespace::Namespace;
 
 /// What a command prints, and whether its answer is yes.
 struct Answer {
@@ -72,7 +73,7 @@ fn run(cli: &Cli, terminal: &Terminal) -> Result<Answer> {
     let workspace = workspace(cli)?;
     let cache = Cache::new()?;
     let mirrors = Mirrors::new(&workspace.settings.mirrors, &cache)?;
-    let progress = &|event: crate::progress::Event<'_>| terminal.show(event);
+    let progress = &|event: crate::host::progress::Event<'_>| terminal.show(event);
     let mut fetcher = Fetcher::new(&cache, &mirrors, cli.offline, progress);
     fetcher.folder = cli.mirror.clone();
     if let Some(folder) = cli.mirror.as_ref().filter(|folder| !folder.is_dir()) {
@@ -84,33 +85,34 @@ fn run(cli: &Cli, terminal: &Terminal) -> Result<Answer> {
     fetcher.own_registry = registry.clone();
     let handover = matches!(cli.command, Command::Ci(_)).then(|| Path::new(ops::ci::OUT).join("handover"));
     let stores = &Stores::new(registry.as_ref(), handover, &fetcher, &cache, progress);
-    let world = World { workspace: &workspace, cache: &cache, mirrors: &mirrors, fetcher: &fetcher, stores, progress };
+    let gctx =
+        GlobalContext { workspace: &workspace, cache: &cache, mirrors: &mirrors, fetcher: &fetcher, stores, progress };
 
     match &cli.command {
         Command::Lock { images, check, output } => {
-            lock(&world, terminal, &selected(&workspace, images.image.as_deref(), images.all)?, *check, output.json)
+            lock(&gctx, terminal, &selected(&workspace, images.image.as_deref(), images.all)?, *check, output.json)
         }
-        Command::Update(args) => update(&world, args),
-        Command::Render(args) => render(&world, args),
-        Command::Init(args) => setup::init(&world, args),
-        Command::Doctor(args) => setup::doctor(&world, args),
+        Command::Update(args) => update(&gctx, args),
+        Command::Render(args) => render(&gctx, args),
+        Command::Init(args) => setup::init(&gctx, args),
+        Command::Doctor(args) => setup::doctor(&gctx, args),
         Command::Schema { file } => Ok(setup::schema(*file).into()),
         Command::Completions { shell } => Ok(setup::completions(*shell).into()),
-        Command::Fetch(args) => files::fetch(&world, args),
-        Command::Mirror(args) => files::mirror(&world, args),
-        Command::Cache(command) => files::cache(&world, command),
-        Command::Shell(args) => building::shell(&world, args),
-        Command::Build(args) => building::build(&world, args),
-        Command::Test(args) => building::test(&world, terminal, args),
-        Command::Verify(args) => proof::verify(&world, args),
-        Command::Audit(args) => proof::audit(&world, args),
-        Command::Sbom(args) => proof::sbom(&world, args),
-        Command::Plan(args) => plan::run(&world, args, cli.registry.is_some()),
-        Command::Ci(command) => ci::run(&world, terminal, command),
+        Command::Fetch(args) => files::fetch(&gctx, args),
+        Command::Mirror(args) => files::mirror(&gctx, args),
+        Command::Cache(command) => files::cache(&gctx, command),
+        Command::Shell(args) => building::shell(&gctx, args),
+        Command::Build(args) => building::build(&gctx, args),
+        Command::Test(args) => building::test(&gctx, terminal, args),
+        Command::Verify(args) => proof::verify(&gctx, args),
+        Command::Audit(args) => proof::audit(&gctx, args),
+        Command::Sbom(args) => proof::sbom(&gctx, args),
+        Command::Plan(args) => plan::run(&gctx, args, cli.registry.is_some()),
+        Command::Ci(command) => ci::run(&gctx, terminal, command),
         Command::Why { words, within, output } => {
             let (name, image) = words.split_last().map_or(("", None), |(name, image)| (name.as_str(), image.first()));
             let (image, derived) = locked(&workspace, image.map(String::as_str))?;
-            let traces = derive::traces(&image, &workspace, &derived.lock)?;
+            let traces = pins::traces(&image, &workspace, &derived.lock)?;
             let answers = ops::why::why(&traces, within.selection().view(&image, &derived.lock)?, name)?;
             Ok(if output.json { report::json(&answers) } else { report::why(&answers) }.into())
         }
@@ -180,17 +182,17 @@ fn registry(cli: &Cli, workspace: &Workspace) -> Result<Option<Namespace>> {
     }
 }
 
-fn render(world: &World<'_>, args: &RenderArgs) -> Result<Answer> {
+fn render(gctx: &GlobalContext<'_>, args: &RenderArgs) -> Result<Answer> {
     let (shell, from_context) = (args.format == RenderFormat::Shell, args.sources == Sources::Context);
     if shell && (from_context || args.prebuilt) {
         return Err(Error::invalid("--sources and --prebuilt are for Dockerfiles")
             .help("the script takes its downloads from $ENVGEN_CACHE_DIR where it can, and compiles every package"));
     }
     let (image, options) = (
-        world.workspace.image(args.pick.image.as_deref())?,
+        gctx.workspace.image(args.pick.image.as_deref())?,
         ops::render::Options { shell, from_context, prebuilt: args.prebuilt },
     );
-    Ok(ops::render::render(world, &image, args.pick.within.selection(), &options)?.into())
+    Ok(ops::render::render(gctx, &image, args.pick.within.selection(), &options)?.into())
 }
 
 /// This image, or else all of them, each with its lock.
@@ -225,17 +227,17 @@ fn split_image<'a>(workspace: &Workspace, words: &'a [String]) -> Result<(Option
     })
 }
 
-fn update(world: &World<'_>, args: &UpdateArgs) -> Result<Answer> {
-    let (image, names) = if args.all { (None, &args.words[..]) } else { split_image(world.workspace, &args.words)? };
+fn update(gctx: &GlobalContext<'_>, args: &UpdateArgs) -> Result<Answer> {
+    let (image, names) = if args.all { (None, &args.words[..]) } else { split_image(gctx.workspace, &args.words)? };
     let options = ops::update::Options { names, debs: args.debs, recipes: args.recipes, dry_run: args.dry_run };
-    let reports = ops::update::update(world, &selected(world.workspace, image, args.all)?, &options)?;
+    let reports = ops::update::update(gctx, &selected(gctx.workspace, image, args.all)?, &options)?;
     Ok(if args.output.json { report::json(&reports) } else { reports.iter().map(report::update).collect() }.into())
 }
 
-fn lock(world: &World<'_>, terminal: &Terminal, images: &[Image], check: bool, json: bool) -> Result<Answer> {
+fn lock(gctx: &GlobalContext<'_>, terminal: &Terminal, images: &[Image], check: bool, json: bool) -> Result<Answer> {
     let mut reports = Vec::new();
     for image in images {
-        let report = if check { ops::lock::check(world.workspace, image)?.0 } else { ops::lock::lock(world, image)? };
+        let report = if check { ops::lock::check(gctx.workspace, image)?.0 } else { ops::lock::lock(gctx, image)? };
         match report.fresh {
             true => terminal.line(&format!("{} is up to date", report.path)),
             false if check => terminal.error(&report.staleness()),

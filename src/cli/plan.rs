@@ -4,18 +4,19 @@ use super::args::{PlanArgs, TableFormat};
 use super::report::{self, columns};
 use super::table::{markdown_rows, printable};
 use super::{Answer, all_locked};
-use crate::error::{Result, list};
-use crate::git::Revision;
-use crate::ops::{self, World};
+use crate::build::GlobalContext;
+use crate::host::git::Revision;
+use crate::ops;
 use crate::plan::{Plan, Step};
+use crate::types::error::{Result, list};
 
 const NOTHING: &str = "There is nothing to build or test.\n";
 
-pub fn run(world: &World<'_>, args: &PlanArgs, ask_stores: bool) -> Result<Answer> {
+pub fn run(gctx: &GlobalContext<'_>, args: &PlanArgs, ask_stores: bool) -> Result<Answer> {
     if ask_stores {
-        world.stores.require_registry()?;
+        gctx.stores.require_registry()?;
     }
-    let since = args.since.as_deref().map(|name| Revision::find(&world.workspace.root, name)).transpose()?;
+    let since = args.since.as_deref().map(|name| Revision::find(&gctx.workspace.root, name)).transpose()?;
     let options = ops::plan::Options {
         since: since.as_ref(),
         ask_stores,
@@ -23,7 +24,7 @@ pub fn run(world: &World<'_>, args: &PlanArgs, ask_stores: bool) -> Result<Answe
         ship: !ask_stores,
         publish: None,
     };
-    let plan = ops::plan::plan(world, &all_locked(world.workspace, args.image.as_deref())?, options)?;
+    let plan = ops::plan::plan(gctx, &all_locked(gctx.workspace, args.image.as_deref())?, options)?;
     let text = match if args.output.json { TableFormat::Json } else { args.format } {
         TableFormat::Text => text(&plan),
         TableFormat::Markdown => markdown(&plan),

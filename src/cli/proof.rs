@@ -3,33 +3,35 @@
 use std::fmt::Write as _;
 
 use super::args::{AuditArgs, SbomArgs, VerifyArgs};
-use super::building::with_subject;
+use super::building::with_unit;
 use super::report::{self, columns};
 use super::table::printable;
 use super::{Answer, locked};
-use crate::digest::to_label;
-use crate::error::{Error, Result};
-use crate::lock::Stage;
+use crate::build::GlobalContext;
+use crate::inspect::audit;
+use crate::lockfile::Stage;
+use crate::ops;
 use crate::ops::verify::{Place, Report};
-use crate::ops::{self, World};
-use crate::{audit, sbom};
+use crate::render::sbom;
+use crate::types::digest::to_label;
+use crate::types::error::{Error, Result};
 
 /// Of differences, and of traces. `--json` has them all.
 const SHOWN: usize = 40;
 
 /// A failed command prints nothing on stdout, unless it was asked for JSON.
-pub fn answer(world: &World<'_>, yes: bool, json: Option<String>, text: String) -> Answer {
+pub fn answer(gctx: &GlobalContext<'_>, yes: bool, json: Option<String>, text: String) -> Answer {
     if json.is_some() || !yes {
-        world.say(text.trim_end());
+        gctx.say(text.trim_end());
     }
     Answer { data: json.unwrap_or(if yes { text } else { String::new() }), yes }
 }
 
-pub fn verify(world: &World<'_>, args: &VerifyArgs) -> Result<Answer> {
-    let found = with_subject(world, args.pick.image.as_deref(), &args.pick.within, |subject| {
-        ops::verify::verify(world, subject, args.engine.settings(), args.package.as_deref())
+pub fn verify(gctx: &GlobalContext<'_>, args: &VerifyArgs) -> Result<Answer> {
+    let found = with_unit(gctx, args.pick.image.as_deref(), &args.pick.within, |unit| {
+        ops::verify::verify(gctx, unit, args.engine.settings(), args.package.as_deref())
     })?;
-    Ok(answer(world, found.reproducible, args.output.json.then(|| report::json(&found)), verdict(&found)))
+    Ok(answer(gctx, found.reproducible, args.output.json.then(|| report::json(&found)), verdict(&found)))
 }
 
 fn place(Place { stage, layer, package, file }: &Place) -> String {
@@ -72,20 +74,20 @@ fn verdict(report: &Report) -> String {
     }
 }
 
-pub fn audit(world: &World<'_>, args: &AuditArgs) -> Result<Answer> {
-    let found = with_subject(world, args.pick.image.as_deref(), &args.pick.within, |subject| {
-        ops::audit::audit(world, subject, args.engine.settings())
+pub fn audit(gctx: &GlobalContext<'_>, args: &AuditArgs) -> Result<Answer> {
+    let found = with_unit(gctx, args.pick.image.as_deref(), &args.pick.within, |unit| {
+        ops::audit::audit(gctx, unit, args.engine.settings())
     })?;
     let entry = |audit::Finding { file, rule, problem, fix, .. }: &audit::Finding| {
         format!("{}: {}\n  {}\n  fix: {}\n", to_label(rule), printable(file), printable(problem), printable(fix))
     };
     let mut text: String = found.findings.iter().map(entry).collect();
     let _ = writeln!(text, "audit: {} binaries, {} findings", found.files, found.findings.len());
-    Ok(answer(world, found.findings.is_empty(), args.output.json.then(|| report::json(&found)), text))
+    Ok(answer(gctx, found.findings.is_empty(), args.output.json.then(|| report::json(&found)), text))
 }
 
-pub fn sbom(world: &World<'_>, args: &SbomArgs) -> Result<Answer> {
-    let (image, derived) = locked(world.workspace, args.pick.image.as_deref())?;
+pub fn sbom(gctx: &GlobalContext<'_>, args: &SbomArgs) -> Result<Answer> {
+    let (image, derived) = locked(gctx.workspace, args.pick.image.as_deref())?;
     let view = args.pick.within.selection().view(&image, &derived.lock)?;
     let deb_set = match (view.stage(Some(&args.target))?, &view.environment.project) {
         (Stage::Runtime, Some(project)) => &project.debs,

@@ -4,13 +4,13 @@ use std::fmt::Write as _;
 
 use serde::Serialize;
 
-use crate::error::list;
-use crate::junit::{Outcome, SuiteResult, count};
 use crate::ops::recipes::Listing;
 use crate::ops::{update, why};
+use crate::render::junit::{Outcome, SuiteResult, count};
+use crate::types::error::list;
 
 pub fn json(value: &impl Serialize) -> String {
-    format!("{:#}\n", crate::digest::to_value(value))
+    format!("{:#}\n", crate::types::digest::to_value(value))
 }
 
 /// Rows with their columns lined up.

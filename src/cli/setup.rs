@@ -7,13 +7,15 @@ use super::args::{Cli, Output};
 use super::report::{self, columns};
 use super::table::printable;
 use super::{Answer, proof};
-use crate::digest::to_label;
-use crate::engine::Engine;
-use crate::error::{Error, Result};
-use crate::name::Name;
+use crate::build::GlobalContext;
+use crate::build::engine::Engine;
+use crate::manifest::settings::Settings;
+use crate::ops;
 use crate::ops::doctor::{Check, State};
-use crate::ops::{self, World};
-use crate::{schema, workspace};
+use crate::render::schema;
+use crate::types::digest::to_label;
+use crate::types::error::{Error, Result};
+use crate::types::name::Name;
 
 #[derive(Args)]
 pub struct InitArgs {
@@ -44,36 +46,36 @@ pub enum File {
     Workspace,
 }
 
-pub fn init(world: &World<'_>, args: &InitArgs) -> Result<Answer> {
+pub fn init(gctx: &GlobalContext<'_>, args: &InitArgs) -> Result<Answer> {
     let (path, next) = if let [name, url, ..] = &args.recipe[..] {
         let (name, url) = (name.parse().map_err(Error::invalid)?, url.parse().map_err(Error::invalid)?);
         (
-            ops::init::recipe(world, &name, &url)?,
+            ops::init::recipe(gctx, &name, &url)?,
             format!("add {name} = \"*\" to an image's [packages], and run `envgen lock`"),
         )
     } else {
-        (ops::init::image(world, &args.name)?, "run `envgen lock` and `envgen test`".to_owned())
+        (ops::init::image(gctx, &args.name)?, "run `envgen lock` and `envgen test`".to_owned())
     };
-    world.say(&format!("Wrote {path}. Read it, then {next}."));
+    gctx.say(&format!("Wrote {path}. Read it, then {next}."));
     Ok(String::new().into())
 }
 
-pub fn doctor(world: &World<'_>, args: &DoctorArgs) -> Result<Answer> {
-    let checks = ops::doctor::doctor(world, args.engine)?;
+pub fn doctor(gctx: &GlobalContext<'_>, args: &DoctorArgs) -> Result<Answer> {
+    let checks = ops::doctor::doctor(gctx, args.engine)?;
     let rows = |Check { name, state, found, fix }: &Check| {
         let fix = fix.as_ref().map(|fix| vec![String::new(), String::new(), format!("fix: {}", printable(fix))]);
         [vec![to_label(state), name.clone(), printable(found)]].into_iter().chain(fix)
     };
     let text = columns(&checks.iter().flat_map(rows).collect::<Vec<_>>());
     let is_well = checks.iter().all(|check| check.state != State::Failed);
-    Ok(proof::answer(world, is_well, args.output.json.then(|| report::json(&checks)), text))
+    Ok(proof::answer(gctx, is_well, args.output.json.then(|| report::json(&checks)), text))
 }
 
 pub fn schema(file: File) -> String {
     report::json(&match file {
         File::Image => schema::image(),
         File::Recipe => schema::recipe(),
-        File::Workspace => schema::of::<workspace::Settings>(),
+        File::Workspace => schema::of::<Settings>(),
     })
 }
 

@@ -8,8 +8,8 @@ use std::time::Duration;
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
-use crate::error::{Error, Place, masked};
-use crate::progress::{Event, StageState};
+use crate::host::progress::{Event, StageState};
+use crate::types::error::{Error, Place, masked};
 
 /// Bars show on a terminal. A CI log gets only the lines.
 pub struct Terminal {

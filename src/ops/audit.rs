@@ -3,24 +3,24 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read as _;
 
-use super::World;
-use super::builder::{Builder, Settings};
-use super::subject::Subject;
-use crate::apt::SourceList;
-use crate::audit::{self, Node, Report, Root};
-use crate::catalog::Catalog;
-use crate::elf::{self, Elf};
-use crate::error::Result;
-use crate::fetch::Archives;
-use crate::image::Base;
-use crate::lock::{DebSet, Stage};
-use crate::oci::{Entry, absolute};
-use crate::store::LocalImage;
+use crate::build::GlobalContext;
+use crate::build::builder::{Builder, Settings};
+use crate::build::store::LocalImage;
+use crate::build::unit::BuildUnit;
+use crate::ecosystem::deb::SourceList;
+use crate::ecosystem::elf::{self, Elf};
+use crate::ecosystem::oci::{Entry, absolute};
+use crate::inspect::audit::{self, Node, Report, Root};
+use crate::lockfile::{DebSet, Stage};
+use crate::manifest::catalog::Catalog;
+use crate::manifest::image::Base;
+use crate::net::Archives;
+use crate::types::error::Result;
 
-pub fn audit(world: &World<'_>, subject: &Subject<'_>, settings: Settings<'_>) -> Result<Report> {
-    let (view, variant) = (subject.view, &subject.image.variants[subject.view.variant]);
+pub fn audit(gctx: &GlobalContext<'_>, unit: &BuildUnit<'_>, settings: Settings<'_>) -> Result<Report> {
+    let (view, variant) = (unit.view, &unit.image.variants[unit.view.variant]);
     let stage = if view.environment.project.is_some() { Stage::Install } else { Stage::Dev };
-    let root = read(Builder::new(world, subject, settings)?.image(&stage)?)?;
+    let root = read(Builder::new(gctx, unit, settings)?.image(&stage)?)?;
     let mut report = audit::audit(&root, view, variant.glibc.as_ref());
 
     let missing: BTreeSet<String> = report.findings.iter().filter_map(|finding| finding.missing.clone()).collect();
@@ -30,10 +30,10 @@ pub fn audit(world: &World<'_>, subject: &Subject<'_>, settings: Settings<'_>) -
     let (DebSet { distro, suite, .. }, Base { components, keys, .. }) =
         (&view.lock.deb_sets[&view.environment.dev], &variant.base);
     let sources = SourceList { distro: *distro, suite, components, keys, repositories: &BTreeSet::new() };
-    let debs = Archives::new(world.fetcher, world.workspace).suppliers(sources, view.platform, &missing);
+    let debs = Archives::new(gctx.fetcher, gctx.workspace).suppliers(sources, view.platform, &missing);
     let debs =
-        debs.inspect_err(|error| world.warn(&format!("{error}, so no .deb package is suggested"))).unwrap_or_default();
-    let catalog = Catalog::new(world.workspace, BTreeMap::new());
+        debs.inspect_err(|error| gctx.warn(&format!("{error}, so no .deb package is suggested"))).unwrap_or_default();
+    let catalog = Catalog::new(gctx.workspace, BTreeMap::new());
     for finding in &mut report.findings {
         let Some(library) = &finding.missing else { continue };
         let recipes = catalog.all()?.iter().filter(|recipe| recipe.has_library(library));

@@ -4,14 +4,15 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
-use super::builder::{Builder, Settings};
-use super::subject::Subject;
-use super::{World, consent};
-use crate::error::{Error, Result};
-use crate::export::export;
-use crate::lock::Stage;
+use crate::build::GlobalContext;
+use crate::build::builder::{Builder, Settings};
+use crate::build::consent;
+use crate::build::store::{CACHE, Place};
+use crate::build::unit::BuildUnit;
+use crate::host::export::export;
+use crate::lockfile::Stage;
 use crate::render::Part;
-use crate::store::{CACHE, Place};
+use crate::types::error::{Error, Result};
 
 pub struct Options<'a> {
     pub target: Option<&'a str>,
@@ -31,18 +32,23 @@ pub struct Built {
     pub log: PathBuf,
 }
 
-pub fn build(world: &World<'_>, subject: &Subject<'_>, settings: Settings<'_>, options: &Options<'_>) -> Result<Built> {
-    let stage = subject.view.stage(options.target.or(options.output.map(|_| "artifacts")))?;
+pub fn build(
+    gctx: &GlobalContext<'_>,
+    unit: &BuildUnit<'_>,
+    settings: Settings<'_>,
+    options: &Options<'_>,
+) -> Result<Built> {
+    let stage = unit.view.stage(options.target.or(options.output.map(|_| "artifacts")))?;
     if (stage == Stage::Artifacts) != options.output.is_some() {
         return Err(Error::invalid("the stage `artifacts` and --output go together")
             .help("write `envgen build --target artifacts --output DIR`"));
     }
     if options.push {
-        prepare_push(world, subject, &stage)?;
+        prepare_push(gctx, unit, &stage)?;
     }
     let mut builder =
-        Builder::new(world, subject, Settings { share: options.push.then_some(Place::Registry), ..settings })?;
-    let mut built = Built { key: subject.key(&stage).to_string(), log: builder.log.clone(), ..Built::default() };
+        Builder::new(gctx, unit, Settings { share: options.push.then_some(Place::Registry), ..settings })?;
+    let mut built = Built { key: unit.key(&stage).to_string(), log: builder.log.clone(), ..Built::default() };
     if let Some(folder) = options.output {
         export(builder.artifacts()?.path(), folder)?;
         return Ok(Built { output: Some(folder.to_owned()), ..built });
@@ -51,11 +57,11 @@ pub fn build(world: &World<'_>, subject: &Subject<'_>, settings: Settings<'_>, o
     let mut digest = None;
     if options.push {
         let pushed = *digest.insert(builder.store(Place::Registry, &stage)?);
-        built.pushed = Some(world.stores.reference(&subject.slot(&stage), pushed)?);
+        built.pushed = Some(gctx.stores.reference(&unit.cache_tag(&stage), pushed)?);
         for (name, _) in
-            subject.view.environment.suites.iter().filter(|(_, suite)| suite.is_gate() && stage == Stage::Test)
+            unit.view.environment.suites.iter().filter(|(_, suite)| suite.is_gate() && stage == Stage::Test)
         {
-            world.stores.record(Place::Registry, &subject.passed(name))?;
+            gctx.stores.record(Place::Registry, &unit.passed(name))?;
         }
     }
     if !options.push || !options.tags.is_empty() {
@@ -74,7 +80,7 @@ pub fn build(world: &World<'_>, subject: &Subject<'_>, settings: Settings<'_>, o
 }
 
 /// What would stop the push of a stage and of all under it shows now, and not after the build.
-pub fn prepare_push(world: &World<'_>, subject: &Subject<'_>, stage: &Stage) -> Result<()> {
-    consent::check_stages(world.workspace, subject.view, std::slice::from_ref(stage))?;
-    world.stores.check_push(CACHE)
+pub fn prepare_push(gctx: &GlobalContext<'_>, unit: &BuildUnit<'_>, stage: &Stage) -> Result<()> {
+    consent::check_stages(gctx.workspace, unit.view, std::slice::from_ref(stage))?;
+    gctx.stores.check_push(CACHE)
 }

@@ -8,11 +8,12 @@ use fs_err as fs;
 use serde::Serialize;
 use walkdir::WalkDir;
 
-use super::{World, lock};
-use crate::cache::Cache;
-use crate::error::Result;
-use crate::lock::Download;
-use crate::workspace::unless_missing;
+use super::lock;
+use crate::build::GlobalContext;
+use crate::host::cache::Cache;
+use crate::host::workspace::unless_missing;
+use crate::lockfile::Download;
+use crate::types::error::Result;
 
 /// The notes on files that a user has supplied, and that envgen could not get again.
 pub const SUPPLIED: &str = "supplied";
@@ -39,10 +40,10 @@ fn size(path: &Path) -> u64 {
     files.filter(|metadata| metadata.is_file()).map(|metadata| metadata.len()).sum()
 }
 
-pub fn list(world: &World<'_>) -> Result<Vec<Entry>> {
+pub fn list(gctx: &GlobalContext<'_>) -> Result<Vec<Entry>> {
     let mut names = BTreeMap::new();
-    for image in world.workspace.image_names()? {
-        let lock = lock::read(world.workspace, &image)?.unwrap_or_default();
+    for image in gctx.workspace.image_names()? {
+        let lock = lock::read(gctx.workspace, &image)?.unwrap_or_default();
         let sources = lock.sources().map(|(_, source)| Download {
             sha256: source.sha256,
             locations: source.urls.clone(),
@@ -62,13 +63,13 @@ pub fn list(world: &World<'_>) -> Result<Vec<Entry>> {
     }
     let mut entries = Vec::new();
     for kind in FOLDERS {
-        for found in unless_missing(fs::read_dir(world.cache.root.join(kind)))?.into_iter().flatten() {
+        for found in unless_missing(fs::read_dir(gctx.cache.root.join(kind)))?.into_iter().flatten() {
             let path = found?.path();
             if !Cache::owns(kind, &path) {
                 continue;
             }
             let digest = path.file_stem().filter(|_| kind == "files").unwrap_or_default().to_string_lossy();
-            let (pinned, supplied) = (names.get(&*digest).cloned(), world.cache.recall(SUPPLIED, &digest).is_some());
+            let (pinned, supplied) = (names.get(&*digest).cloned(), gctx.cache.recall(SUPPLIED, &digest).is_some());
             entries.push(Entry { bytes: size(&path), kind, pinned, supplied, path });
         }
     }
@@ -77,13 +78,13 @@ pub fn list(world: &World<'_>) -> Result<Vec<Entry>> {
 }
 
 /// Returns what it has deleted: all that no lock of the workspace pins, or with `all` that too.
-pub fn prune(world: &World<'_>, all: bool, dry_run: bool) -> Result<Vec<Entry>> {
+pub fn prune(gctx: &GlobalContext<'_>, all: bool, dry_run: bool) -> Result<Vec<Entry>> {
     let is_old = |path: &Path| {
         fs::metadata(path)
             .and_then(|metadata| metadata.modified())
             .is_ok_and(|time| time.elapsed().is_ok_and(|age| age > ABANDONED))
     };
-    let mut entries = list(world)?;
+    let mut entries = list(gctx)?;
     entries.retain(|entry| !entry.supplied && (all || entry.pinned.is_none()));
     entries.retain(|entry| !matches!(entry.kind, "partial" | "scratch") || is_old(&entry.path));
     for Entry { path, .. } in entries.iter().filter(|_| !dry_run) {

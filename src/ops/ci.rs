@@ -6,18 +6,20 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use fs_err as fs;
 
-use super::builder::{Builder, Settings};
-use super::subject::Subject;
-use super::{World, build, consent, plan, test};
-use crate::derive::Derived;
-use crate::error::Result;
-use crate::git::Revision;
-use crate::image::Image;
-use crate::junit::SuiteResult;
-use crate::lock::Stage;
+use super::{build, plan, test};
+use crate::build::GlobalContext;
+use crate::build::builder::{Builder, Settings};
+use crate::build::consent;
+use crate::build::store::Place;
+use crate::build::unit::BuildUnit;
+use crate::host::git::Revision;
+use crate::lockfile::Stage;
+use crate::manifest::image::Image;
 use crate::plan::{Plan, Todo};
-use crate::platform::Platform;
-use crate::store::Place;
+use crate::render::junit::SuiteResult;
+use crate::resolve::pins::Derived;
+use crate::types::error::Result;
+use crate::types::platform::Platform;
 
 /// Under the current folder: what the jobs leave for each other and for people.
 pub const OUT: &str = "envgen-out";
@@ -33,7 +35,7 @@ pub enum Event {
 }
 
 pub struct Pipeline<'a> {
-    pub world: &'a World<'a>,
+    pub gctx: &'a GlobalContext<'a>,
     pub event: Event,
     /// The name of the tag that is being built.
     pub release: Option<&'a str>,
@@ -57,7 +59,7 @@ fn pack(artifacts: &Path, id: &str) -> Result<()> {
 
 impl Pipeline<'_> {
     fn pushes(&self) -> bool {
-        self.event == Event::Main && self.world.stores.has_registry()
+        self.event == Event::Main && self.gctx.stores.has_registry()
     }
 
     fn options(&self) -> plan::Options<'_> {
@@ -71,23 +73,23 @@ impl Pipeline<'_> {
         }
     }
 
-    pub(super) fn todo(&self, subject: &Subject<'_>) -> Result<Todo> {
+    pub(super) fn todo(&self, unit: &BuildUnit<'_>) -> Result<Todo> {
         let options = self.options();
-        plan::todo(subject, options, |slot| Ok(options.ask_stores && self.world.stores.find(slot)?.is_some()))
+        plan::todo(unit, options, |cache_tag| Ok(options.ask_stores && self.gctx.stores.find(cache_tag)?.is_some()))
     }
 
     pub fn plan(&self, images: &[(Image, Derived)]) -> Result<Plan> {
         // The first parent of a pull request's merge is its base. A shallow clone has none, and then no reasons.
-        let parent = Revision::find(&self.world.workspace.root, "HEAD~1").ok().filter(|_| self.event != Event::Nightly);
-        let mut plan = plan::plan(self.world, images, plan::Options { since: parent.as_ref(), ..self.options() })?;
+        let parent = Revision::find(&self.gctx.workspace.root, "HEAD~1").ok().filter(|_| self.event != Event::Nightly);
+        let mut plan = plan::plan(self.gctx, images, plan::Options { since: parent.as_ref(), ..self.options() })?;
         // A later job would stop at this, or with a registry the main branch would.
         for (_, derived) in images {
             for view in derived.lock.views() {
                 let mut stages = view.stages();
-                if !self.world.stores.has_registry() {
+                if !self.gctx.stores.has_registry() {
                     stages.retain(|stage| *stage == Stage::Build || plan.is_shared(view.key(stage, None)));
                 }
-                consent::check_stages(self.world.workspace, view, &stages)?;
+                consent::check_stages(self.gctx.workspace, view, &stages)?;
             }
         }
         // At night each variant builds all of its own.
@@ -105,21 +107,20 @@ impl Pipeline<'_> {
         if self.event == Event::Nightly {
             return Ok(());
         }
-        let plan = plan::plan(self.world, images, self.options())?;
-        let place = if self.pushes() { Place::Registry } else { Place::Handover };
+        let plan = plan::plan(self.gctx, images, self.options())?;
+        let place = if self.pushes() { Place::Registry } else { Place::Directory };
         for (image, derived) in images {
-            let subjects = Subject::all(self.world.workspace, image, derived)?.into_iter();
-            for subject in subjects.filter(|subject| platform.is_none_or(|platform| platform == subject.view.platform))
-            {
-                let mut stages = self.todo(&subject)?.stages;
-                stages.retain(|stage| plan.is_shared(subject.key(stage)));
+            let units = BuildUnit::all(self.gctx.workspace, image, derived)?.into_iter();
+            for unit in units.filter(|unit| platform.is_none_or(|platform| platform == unit.view.platform)) {
+                let mut stages = self.todo(&unit)?.stages;
+                stages.retain(|stage| plan.is_shared(unit.key(stage)));
                 if stages.is_empty() {
                     continue;
                 }
                 if self.pushes() {
-                    stages.iter().try_for_each(|stage| build::prepare_push(self.world, &subject, stage))?;
+                    stages.iter().try_for_each(|stage| build::prepare_push(self.gctx, &unit, stage))?;
                 }
-                let mut builder = Builder::new(self.world, &subject, Settings { share: Some(place), ..settings })?;
+                let mut builder = Builder::new(self.gctx, &unit, Settings { share: Some(place), ..settings })?;
                 stages.iter().try_for_each(|stage| builder.store(place, stage).map(drop))?;
             }
         }
@@ -127,54 +128,54 @@ impl Pipeline<'_> {
     }
 
     /// The project's image is handed over, never pushed: only `publish` lets any of the project into the registry.
-    pub fn build(&self, subject: &Subject<'_>, settings: Settings<'_>) -> Result<()> {
-        let stages = self.todo(subject)?.stages;
+    pub fn build(&self, unit: &BuildUnit<'_>, settings: Settings<'_>) -> Result<()> {
+        let stages = self.todo(unit)?.stages;
         let Some(goal) = stages.last() else {
-            self.world.say("There is nothing to build");
+            self.gctx.say("There is nothing to build");
             return Ok(());
         };
         if self.pushes() {
-            build::prepare_push(self.world, subject, goal)?;
+            build::prepare_push(self.gctx, unit, goal)?;
         }
         let no_cache = settings.no_cache || self.event == Event::Nightly;
         let share = self.pushes().then_some(Place::Registry);
-        let mut builder = Builder::new(self.world, subject, Settings { share, no_cache, ..settings })?;
+        let mut builder = Builder::new(self.gctx, unit, Settings { share, no_cache, ..settings })?;
         if *goal == Stage::Dev {
             return builder.image(goal).map(drop);
         }
-        builder.store(Place::Handover, &Stage::Build)?;
-        if subject.view.environment.project.is_none() {
+        builder.store(Place::Directory, &Stage::Build)?;
+        if unit.view.environment.project.is_none() {
             return Ok(());
         }
-        if subject.may_be_published() {
+        if unit.may_be_published() {
             builder.image(&Stage::Runtime)?;
         }
-        if self.world.workspace.settings.ci.artifacts {
-            pack(builder.artifacts()?.path(), &subject.id())?;
+        if self.gctx.workspace.settings.ci.artifacts {
+            pack(builder.artifacts()?.path(), &unit.id())?;
         }
-        let records = [subject.compiled(), subject.shipped()];
-        records.iter().try_for_each(|slot| self.world.stores.record(share.unwrap_or(Place::Handover), slot))
+        let records = [unit.compiled(), unit.shipped()];
+        records.iter().try_for_each(|cache_tag| self.gctx.stores.record(share.unwrap_or(Place::Directory), cache_tag))
     }
 
     /// Runs the suites that have not passed yet. A missing GPU fails.
-    pub fn test(&self, subject: &Subject<'_>, settings: Settings<'_>) -> Result<Vec<SuiteResult>> {
-        let suites: Vec<String> = self.todo(subject)?.suites.iter().map(ToString::to_string).collect();
+    pub fn test(&self, unit: &BuildUnit<'_>, settings: Settings<'_>) -> Result<Vec<SuiteResult>> {
+        let suites: Vec<String> = self.todo(unit)?.suites.iter().map(ToString::to_string).collect();
         if suites.is_empty() {
             return Ok(Vec::new());
         }
-        if subject.view.environment.suites.values().any(|suite| !suite.outputs.is_empty()) {
-            consent::check_stages(self.world.workspace, subject.view, &[Stage::Build])?;
+        if unit.view.environment.suites.values().any(|suite| !suite.outputs.is_empty()) {
+            consent::check_stages(self.gctx.workspace, unit.view, &[Stage::Build])?;
         }
         let options = test::Options {
             suites: &suites,
             args: &[],
             nightly: self.event == Event::Nightly,
             require_gpu: true,
-            junit: Some(&out("junit", &format!("{}.xml", subject.id()))),
-            outputs: &out("outputs", &subject.id()),
+            junit: Some(&out("junit", &format!("{}.xml", unit.id()))),
+            outputs: &out("outputs", &unit.id()),
             record: self.pushes(),
             incremental: false,
         };
-        test::test(self.world, subject, settings, &options)
+        test::test(self.gctx, unit, settings, &options)
     }
 }

@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::{World, lock};
-use crate::digest::Digest;
-use crate::engine::{Engine, gpu_cards};
-use crate::error::{Error, Result};
-use crate::image::Image;
-use crate::location::{Location, Registry};
-use crate::lock::Lock;
-use crate::store::Slot;
-use crate::version::Version;
+use super::lock;
+use crate::build::GlobalContext;
+use crate::build::engine::{Engine, gpu_cards};
+use crate::build::store::CacheTag;
+use crate::lockfile::Lock;
+use crate::manifest::image::Image;
+use crate::types::digest::Digest;
+use crate::types::error::{Error, Result};
+use crate::types::location::{Location, Registry};
+use crate::types::version::Version;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -47,7 +48,7 @@ impl Check {
     }
 }
 
-pub fn doctor(world: &World<'_>, engine: Option<Engine>) -> Result<Vec<Check>> {
+pub fn doctor(gctx: &GlobalContext<'_>, engine: Option<Engine>) -> Result<Vec<Check>> {
     let engine = Engine::find(engine);
     let mut checks = vec![match &engine {
         Ok(engine) if engine.is_reproducible(None) => Check::ok("engine", engine.describe()),
@@ -57,10 +58,10 @@ pub fn doctor(world: &World<'_>, engine: Option<Engine>) -> Result<Vec<Check>> {
     }];
 
     let mut images = Vec::new();
-    for name in world.workspace.image_names()? {
+    for name in gctx.workspace.image_names()? {
         let (subject, locked) =
-            (format!("image {name}"), |image: Image| Ok((lock::fresh(world.workspace, &image)?.lock, image)));
-        let found = world.workspace.image(Some(&name)).and_then(locked);
+            (format!("image {name}"), |image: Image| Ok((lock::fresh(gctx.workspace, &image)?.lock, image)));
+        let found = gctx.workspace.image(Some(&name)).and_then(locked);
         checks.push(
             found
                 .as_ref()
@@ -69,14 +70,14 @@ pub fn doctor(world: &World<'_>, engine: Option<Engine>) -> Result<Vec<Check>> {
         images.extend(found);
     }
     checks.extend(gpus(engine.ok(), &images));
-    checks.extend(mirrors(world, &images)?);
-    if world.stores.has_registry() {
-        let answer = world.stores.find(&Slot::done("compiled", Digest::of("")));
+    checks.extend(mirrors(gctx, &images)?);
+    if gctx.stores.has_registry() {
+        let answer = gctx.stores.find(&CacheTag::done("compiled", Digest::of("")));
         checks.push(
             answer.map_or_else(|error| Check::failed("registry", &error), |_| Check::ok("registry", "it can be read")),
         );
     }
-    let cache = world.cache.scratch().map(|_| format!("{} can be written", world.cache.root.display()));
+    let cache = gctx.cache.scratch().map(|_| format!("{} can be written", gctx.cache.root.display()));
     checks.push(cache.map_or_else(|error| Check::failed("cache", &error), |found| Check::ok("cache", found)));
     Ok(checks)
 }
@@ -119,7 +120,7 @@ fn gpus(engine: Option<Engine>, images: &[(Lock, Image)]) -> Vec<Check> {
 }
 
 /// Each is asked about one file that a lock pins.
-fn mirrors(world: &World<'_>, images: &[(Lock, Image)]) -> Result<Vec<Check>> {
+fn mirrors(gctx: &GlobalContext<'_>, images: &[(Lock, Image)]) -> Result<Vec<Check>> {
     let downloads = images.iter().flat_map(|(lock, _)| lock.views()).flat_map(|view| view.downloads());
     let pinned = downloads.flat_map(|download| download.locations).filter_map(|location| match location {
         Location::Registry(registry, path) => Some((registry, path)),
@@ -131,11 +132,11 @@ fn mirrors(world: &World<'_>, images: &[(Lock, Image)]) -> Result<Vec<Check>> {
             format!("mirror {}", registry.scheme()),
             format!("check the network, or name a mirror in {}", registry.variable()),
         );
-        let Some(url) = world.mirrors.get(registry).map(|url| world.mirrors.show(url)) else {
-            return Ok(Check::ok(&name, world.mirrors.why_none(registry)).but(State::Warning, fix));
+        let Some(url) = gctx.mirrors.get(registry).map(|url| gctx.mirrors.show(url)) else {
+            return Ok(Check::ok(&name, gctx.mirrors.why_none(registry)).but(State::Warning, fix));
         };
-        let path = pinned.get(&registry).filter(|_| !world.fetcher.http.offline);
-        Ok(match path.map(|path| world.fetcher.why_unreachable(registry, path)).transpose()? {
+        let path = pinned.get(&registry).filter(|_| !gctx.fetcher.http.offline);
+        Ok(match path.map(|path| gctx.fetcher.why_unreachable(registry, path)).transpose()? {
             Some(Some(why)) => Check::ok(&name, format!("{url} does not give {why}")).but(State::Failed, fix),
             Some(None) => Check::ok(&name, format!("{url} answers")),
             None => Check::ok(&name, format!("{url}, not asked")),

@@ -8,14 +8,15 @@ use fs_err as fs;
 use serde::Serialize;
 
 use super::cache::SUPPLIED;
-use super::{World, consent};
-use crate::cache::copy_atomically;
-use crate::digest::Digest;
-use crate::error::{Error, Result};
-use crate::location::Location;
-use crate::lock::{Download, Lock, View};
-use crate::parallel::for_each;
-use crate::workspace::unless_missing;
+use crate::build::GlobalContext;
+use crate::build::consent;
+use crate::host::cache::copy_atomically;
+use crate::host::parallel::for_each;
+use crate::host::workspace::unless_missing;
+use crate::lockfile::{Download, Lock, LockedVariant};
+use crate::types::digest::Digest;
+use crate::types::error::{Error, Result};
+use crate::types::location::Location;
 
 #[derive(Serialize)]
 pub struct Fetched {
@@ -38,20 +39,20 @@ pub struct Gone {
 }
 
 /// What any of these environments downloads, each file once.
-pub fn downloads<'a>(views: impl IntoIterator<Item = View<'a>>) -> Vec<Download> {
+pub fn downloads<'a>(views: impl IntoIterator<Item = LockedVariant<'a>>) -> Vec<Download> {
     let all = views.into_iter().flat_map(|view| view.downloads());
     all.map(|download| (download.sha256, download)).collect::<BTreeMap<_, _>>().into_values().collect()
 }
 
-pub fn fetch(world: &World<'_>, view: View<'_>) -> Result<Fetched> {
+pub fn fetch(gctx: &GlobalContext<'_>, view: LockedVariant<'_>) -> Result<Fetched> {
     let downloads = view.downloads();
-    let downloaded = world.fetcher.fetch_all(&downloads, true)?;
-    view.seed().map(|deb| world.fetcher.extract_seed(&deb, true)).transpose()?;
-    Ok(Fetched { files: downloads.len(), downloaded, folder: world.cache.files() })
+    let downloaded = gctx.fetcher.fetch_all(&downloads, true)?;
+    view.seed().map(|deb| gctx.fetcher.extract_seed(&deb, true)).transpose()?;
+    Ok(Fetched { files: downloads.len(), downloaded, folder: gctx.cache.files() })
 }
 
 /// Takes a file that the user has downloaded, perhaps from behind a login.
-pub fn supply(world: &World<'_>, lock: &Lock, path: &Path) -> Result<()> {
+pub fn supply(gctx: &GlobalContext<'_>, lock: &Lock, path: &Path) -> Result<()> {
     let (pinned, digest) = (downloads(lock.views()), Digest::of_reader(fs::File::open(path)?)?);
     if !pinned.iter().any(|download| download.sha256 == digest) {
         let is_namesake = |location: &Location| path.file_name().is_some_and(|name| *name == *location.file_name());
@@ -61,14 +62,14 @@ pub fn supply(world: &World<'_>, lock: &Lock, path: &Path) -> Result<()> {
             .notes(namesakes.map(|download| format!("the file of that name is pinned as {}", download.sha256)))
             .help("check that the download is whole, and of the version that the image asks for"));
     }
-    world.cache.import(fs::File::open(path)?)?;
-    world.cache.keep(SUPPLIED, &digest.to_string(), "")
+    gctx.cache.import(fs::File::open(path)?)?;
+    gctx.cache.keep(SUPPLIED, &digest.to_string(), "")
 }
 
-pub fn check(world: &World<'_>, downloads: &[Download]) -> Result<Checked> {
+pub fn check(gctx: &GlobalContext<'_>, downloads: &[Download]) -> Result<Checked> {
     let gone = Mutex::new(Vec::new());
     for_each(downloads, |download| {
-        let answers = world.fetcher.why_gone(download)?;
+        let answers = gctx.fetcher.why_gone(download)?;
         let found =
             answers.map(|answers| Gone { sha256: download.sha256, locations: download.locations.clone(), answers });
         gone.lock().iter_mut().zip([found]).for_each(|(gone, found)| gone.extend(found));
@@ -80,8 +81,8 @@ pub fn check(world: &World<'_>, downloads: &[Download]) -> Result<Checked> {
 }
 
 /// Each file goes under its digest. What the folder has already is checked, and stays.
-pub fn mirror(world: &World<'_>, views: &[View<'_>], folder: &Path) -> Result<Fetched> {
-    consent::check(world.workspace, views.iter().flat_map(View::packages))?;
+pub fn mirror(gctx: &GlobalContext<'_>, views: &[LockedVariant<'_>], folder: &Path) -> Result<Fetched> {
+    consent::check(gctx.workspace, views.iter().flat_map(LockedVariant::packages))?;
     let downloads = &downloads(views.iter().copied());
     let path = |download: &Download| folder.join(download.sha256.to_string());
     let mut missing = Vec::new();
@@ -91,7 +92,7 @@ pub fn mirror(world: &World<'_>, views: &[View<'_>], folder: &Path) -> Result<Fe
             missing.push(download.clone());
         }
     }
-    let downloaded = world.fetcher.fetch_all(&missing, true)?;
-    missing.iter().try_for_each(|download| copy_atomically(&world.cache.file(&download.sha256), &path(download)))?;
+    let downloaded = gctx.fetcher.fetch_all(&missing, true)?;
+    missing.iter().try_for_each(|download| copy_atomically(&gctx.cache.file(&download.sha256), &path(download)))?;
     Ok(Fetched { files: downloads.len(), downloaded, folder: folder.to_owned() })
 }

@@ -4,13 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::condition::Scalar;
-use crate::digest::Digest;
-use crate::lock::{Package, View};
-use crate::name::Name;
-use crate::platform::Platform;
-use crate::recipe::Kind;
-use crate::version::Version;
+use crate::lockfile::{LockedVariant, Package};
+use crate::manifest::recipe::Kind;
+use crate::types::condition::Scalar;
+use crate::types::digest::Digest;
+use crate::types::name::Name;
+use crate::types::platform::Platform;
+use crate::types::version::Version;
 
 #[derive(Serialize)]
 pub struct Graph<'a> {
@@ -41,7 +41,7 @@ pub struct Edge<'a> {
     pub kind: Kind,
 }
 
-pub fn graph<'a>(image: &'a Name, view: View<'a>) -> Graph<'a> {
+pub fn graph<'a>(image: &'a Name, view: LockedVariant<'a>) -> Graph<'a> {
     let node = |package: &'a Package| {
         let inputs = &package.inputs;
         let edges = inputs.dependencies.iter().map(|(asked, dependency)| Edge {

@@ -4,21 +4,22 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use super::World;
-use super::subject::Subject;
-use crate::derive::Derived;
-use crate::digest::Digest;
-use crate::document::{Document, normalise};
-use crate::error::Result;
-use crate::git::Revision;
-use crate::image::Image;
-use crate::kit::Kit;
-use crate::lock::{Lock, Stage, View};
-use crate::name::Name;
+use crate::build::GlobalContext;
+use crate::build::unit::BuildUnit;
+use crate::ecosystem::dockerignore::Dockerignore;
+use crate::host::git::Revision;
+use crate::host::tree::{self, Files};
+use crate::host::workspace::lock_path;
+use crate::lockfile::{Lock, LockedVariant, Stage};
+use crate::manifest::image::Image;
+use crate::manifest::kit::Kit;
+use crate::manifest::selector::Selector;
 use crate::plan::Past;
-use crate::selector::{Dockerignore, Selector};
-use crate::tree::{self, Files};
-use crate::workspace::lock_path;
+use crate::resolve::pins::Derived;
+use crate::types::digest::Digest;
+use crate::types::document::{Document, normalise};
+use crate::types::error::Result;
+use crate::types::name::Name;
 
 pub struct History<'a> {
     revision: &'a Revision,
@@ -45,17 +46,17 @@ impl Then<'_> {
 }
 
 impl<'a> History<'a> {
-    pub fn read(world: &World<'_>, revision: &'a Revision, images: &[(Image, Derived)]) -> Result<Self> {
+    pub fn read(gctx: &GlobalContext<'_>, revision: &'a Revision, images: &[(Image, Derived)]) -> Result<Self> {
         let (mut locks, mut reusable) = (BTreeMap::new(), BTreeSet::new());
         for (image, derived) in images {
             let path = lock_path(&image.name);
             let Some(bytes) = revision.read(&path)? else { continue };
-            let lock = match world.workspace.lock_document(&image.name)? {
+            let lock = match gctx.workspace.lock_document(&image.name)? {
                 Some(now) if now.text().as_bytes() == bytes => Ok(derived.lock.clone()),
                 _ => Document::new(&path, &bytes).and_then(|document| Lock::parse(&document)),
             };
             let Some(lock) = lock.ok().filter(|lock| lock.views().all(|view| view.is_whole())) else {
-                world.warn(&format!("{path} was damaged at that commit, so all of its image counts as new"));
+                gctx.warn(&format!("{path} was damaged at that commit, so all of its image counts as new"));
                 continue;
             };
             for view in lock.views() {
@@ -69,26 +70,26 @@ impl<'a> History<'a> {
         Ok(Self { revision, locks, dockerignore, reusable, trees: RefCell::default() })
     }
 
-    pub fn then(&self, subject: &Subject<'_>) -> Result<Then<'_>> {
-        let is_same = |old: &View<'_>| (old.variant, old.platform) == (subject.view.variant, subject.view.platform);
-        let view = self.locks.get(&subject.image.name).and_then(|lock| lock.views().find(is_same));
+    pub fn then(&self, unit: &BuildUnit<'_>) -> Result<Then<'_>> {
+        let is_same = |old: &LockedVariant<'_>| (old.variant, old.platform) == (unit.view.variant, unit.view.platform);
+        let view = self.locks.get(&unit.image.name).and_then(|lock| lock.views().find(is_same));
         let mut then =
             Then { past: Past { view, changed: Vec::new() }, reusable: &self.reusable, own: BTreeSet::new() };
         let Some(view) = view else { return Ok(then) };
 
-        let old = self.files(view, subject)?;
+        let old = self.files(view, unit)?;
         let files = old.as_deref().map(Digest::of_document);
         then.own.extend([view.key(&Stage::Build, files), view.shipped_key(files)]);
         then.own.extend(view.environment.suites.keys().map(|name| view.suite_key(name, files)));
-        if let Some(selector) = &subject.selector {
+        if let Some(selector) = &unit.selector {
             let in_workspace = |path: &str| format!("{}/{path}", selector.folder).trim_start_matches("./").to_owned();
             let old = old.unwrap_or_default();
-            then.past.changed = tree::changes(&old, &subject.tree).into_iter().map(in_workspace).collect();
+            then.past.changed = tree::changes(&old, &unit.tree).into_iter().map(in_workspace).collect();
         }
         Ok(then)
     }
 
-    fn files(&self, view: View<'_>, now: &Subject<'_>) -> Result<Option<Rc<Files>>> {
+    fn files(&self, view: LockedVariant<'_>, now: &BuildUnit<'_>) -> Result<Option<Rc<Files>>> {
         let Some(project) = &view.environment.project else { return Ok(None) };
         let question = Digest::of_document(&(&project.path, &project.exclude, &view.lock.kit, now.files));
         if let Some(files) = self.trees.borrow().get(&question) {

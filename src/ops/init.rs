@@ -6,24 +6,24 @@ use std::path::Path;
 use fs_err as fs;
 use walkdir::WalkDir;
 
-use super::World;
-use crate::cache::write_atomically;
-use crate::catalog::Catalog;
-use crate::digest::to_label;
-use crate::document::normalise;
-use crate::error::{Error, Result};
-use crate::fetch::decompress;
-use crate::location::Location;
-use crate::name::Name;
-use crate::recipe::FILE_NAME;
-use crate::spec::Format;
-use crate::starter;
+use crate::build::GlobalContext;
+use crate::host::cache::write_atomically;
+use crate::manifest::catalog::Catalog;
+use crate::manifest::recipe::FILE_NAME;
+use crate::manifest::spec::Format;
+use crate::net::decompress;
+use crate::render::init;
+use crate::types::digest::to_label;
+use crate::types::document::normalise;
+use crate::types::error::{Error, Result};
+use crate::types::location::Location;
+use crate::types::name::Name;
 
 /// Other people's code, whose CMake files look for things that the project may not need.
 const VENDORED: [&str; 7] = ["3rdparty", "deps", "extern", "external", "third-party", "third_party", "vendor"];
 
-fn create(world: &World<'_>, path: String, text: impl FnOnce() -> Result<String>) -> Result<String> {
-    let file = world.workspace.root.join(&path);
+fn create(gctx: &GlobalContext<'_>, path: String, text: impl FnOnce() -> Result<String>) -> Result<String> {
+    let file = gctx.workspace.root.join(&path);
     if file.exists() || file.is_symlink() {
         return Err(Error::failed(format!("{path} is there already")).help("edit it, or choose another name"));
     }
@@ -32,8 +32,8 @@ fn create(world: &World<'_>, path: String, text: impl FnOnce() -> Result<String>
 }
 
 /// Returns the path of the new file.
-pub fn image(world: &World<'_>, name: &Name) -> Result<String> {
-    let root = &world.workspace.root;
+pub fn image(gctx: &GlobalContext<'_>, name: &Name) -> Result<String> {
+    let root = &gctx.workspace.root;
     let (mut exclude, mut text) = (BTreeSet::new(), String::new());
     // The usual name, for a build folder that is yet to be made.
     exclude.extend((!root.join("build").exists()).then(|| "build".to_owned()));
@@ -59,19 +59,19 @@ pub fn image(world: &World<'_>, name: &Name) -> Result<String> {
     }
     let cmake = root.join("CMakeLists.txt").exists().then_some(&*text);
     if cmake.is_none() {
-        world.warn("there is no CMakeLists.txt here, so the image has no project");
+        gctx.warn("there is no CMakeLists.txt here, so the image has no project");
     }
-    let catalog = Catalog::new(world.workspace, BTreeMap::new());
-    create(world, format!("images/{name}.toml"), || starter::image(cmake, &exclude, catalog.all()?))
+    let catalog = Catalog::new(gctx.workspace, BTreeMap::new());
+    create(gctx, format!("images/{name}.toml"), || init::image(cmake, &exclude, catalog.all()?))
 }
 
-pub fn recipe(world: &World<'_>, name: &Name, location: &Location) -> Result<String> {
-    create(world, format!("recipes/{name}/{FILE_NAME}"), || {
-        let digest = world.fetcher.pin(std::slice::from_ref(location))?;
-        Ok(starter::recipe(
+pub fn recipe(gctx: &GlobalContext<'_>, name: &Name, location: &Location) -> Result<String> {
+    create(gctx, format!("recipes/{name}/{FILE_NAME}"), || {
+        let digest = gctx.fetcher.pin(std::slice::from_ref(location))?;
+        Ok(init::recipe(
             location,
             digest,
-            &top_files(&world.cache.file(&digest), &location.file_name()).unwrap_or_default(),
+            &top_files(&gctx.cache.file(&digest), &location.file_name()).unwrap_or_default(),
         ))
     })
 }

@@ -2,23 +2,23 @@
 
 use serde::Serialize;
 
-use super::World;
-use crate::apt::{self, Deb, SourceList};
-use crate::base::BaseImage;
-use crate::derive::{Derived, Loosened, Nobody, Outside, derive, unpinned_base};
-use crate::digest::Digest;
-use crate::error::{Error, Result, list};
-use crate::fetch::{Archives, Fetcher};
-use crate::image::Image;
-use crate::location::Location;
-use crate::lock::{Checkout, Lock, changes, moves, suspects};
-use crate::name::Name;
-use crate::oci::Reference;
-use crate::platform::Platform;
-use crate::progress::Event;
-use crate::python::{self, Wheel};
-use crate::remote::{Extent, Remote};
-use crate::workspace::{Workspace, lock_path};
+use crate::build::GlobalContext;
+use crate::ecosystem::base_image::BaseImage;
+use crate::ecosystem::deb::{self, Deb, SourceList};
+use crate::ecosystem::python::{self, Wheel};
+use crate::host::progress::Event;
+use crate::host::workspace::{Workspace, lock_path};
+use crate::lockfile::{Checkout, Lock, changes, moves, suspects};
+use crate::manifest::image::Image;
+use crate::net::{Archives, Fetcher};
+use crate::resolve::pins::{Derived, Offline, PackageSource, Upgrade, derive, unpinned_base};
+use crate::types::digest::Digest;
+use crate::types::error::{Error, Result, list};
+use crate::types::location::Location;
+use crate::types::name::Name;
+use crate::types::platform::Platform;
+use crate::types::reference::Reference;
+use crate::types::remote::{Extent, Remote};
 
 #[derive(Serialize)]
 pub struct Report {
@@ -65,7 +65,7 @@ pub fn check(workspace: &Workspace, image: &Image) -> Result<(Report, Option<Der
             None,
         ));
     }
-    let derived = derive(image, workspace, pins, &Loosened::default(), &mut Nobody)?;
+    let derived = derive(image, workspace, pins, &Upgrade::default(), &mut Offline)?;
     Ok((Report::new(image, old.as_ref(), |old| changes(old, &derived.lock)), Some(derived)))
 }
 
@@ -75,16 +75,16 @@ pub fn fresh(workspace: &Workspace, image: &Image) -> Result<Derived> {
     derived.filter(|_| report.fresh).ok_or_else(|| report.staleness())
 }
 
-pub fn lock(world: &World<'_>, image: &Image) -> Result<Report> {
-    let _claim = world.workspace.claim();
-    let document = world.workspace.lock_document(&image.name)?;
+pub fn lock(gctx: &GlobalContext<'_>, image: &Image) -> Result<Report> {
+    let _claim = gctx.workspace.claim();
+    let document = gctx.workspace.lock_document(&image.name)?;
     let recovered = document.as_ref().map(Lock::recover).transpose()?.flatten();
     let was_conflicted = recovered.is_some();
     let old = if was_conflicted { recovered } else { document.as_ref().map(Lock::parse).transpose()? };
 
     let none = Lock::default();
     let pins = old.as_ref().unwrap_or(&none);
-    let new = pin(world, image, pins, pins, &Loosened::default())?;
+    let new = pin(gctx, image, pins, pins, &Upgrade::default())?;
     let mut report = Report::new(image, old.as_ref(), |old| changes(old, &new));
     if was_conflicted {
         (report.fresh, report.changes) = (false, vec!["the merge conflicts are resolved".to_owned()]);
@@ -92,19 +92,18 @@ pub fn lock(world: &World<'_>, image: &Image) -> Result<Report> {
         report.changes.extend(unshared.map(|moved| format!("{} is pinned anew, at {}", moved.name, list(&moved.to))));
     }
     if !report.fresh {
-        world.workspace.write_lock(&image.name, &new)?;
+        gctx.workspace.write_lock(&image.name, &new)?;
     }
     Ok(report)
 }
 
 /// Derives a successor of `old` that keeps `pins`, and asks the network for the rest.
-pub fn pin(world: &World<'_>, image: &Image, old: &Lock, pins: &Lock, loosened: &Loosened) -> Result<Lock> {
-    let mut network = Network { fetcher: world.fetcher, archives: Archives::new(world.fetcher, world.workspace) };
-    let Derived { lock, warnings, .. } = derive(image, world.workspace, pins, loosened, &mut network)?;
-    warnings.iter().for_each(|warning| (world.progress)(Event::Warning(warning)));
+pub fn pin(gctx: &GlobalContext<'_>, image: &Image, old: &Lock, pins: &Lock, upgrade: &Upgrade) -> Result<Lock> {
+    let mut network = Network { fetcher: gctx.fetcher, archives: Archives::new(gctx.fetcher, gctx.workspace) };
+    let Derived { lock, warnings, .. } = derive(image, gctx.workspace, pins, upgrade, &mut network)?;
+    warnings.iter().for_each(|warning| (gctx.progress)(Event::Warning(warning)));
     for download in suspects(old, &lock) {
-        world
-            .fetcher
+        gctx.fetcher
             .download(&download)
             .map_err(|error| error.note("it has a new version or URL, but the sha256 of another"))?;
     }
@@ -116,9 +115,9 @@ struct Network<'a> {
     archives: Archives<'a>,
 }
 
-impl Outside for Network<'_> {
-    fn debs(&mut self, sources: SourceList<'_>, problem: &apt::Problem<'_>) -> Result<Vec<Vec<Deb>>> {
-        apt::solve(&self.archives.index(sources, problem.platform)?, problem)
+impl PackageSource for Network<'_> {
+    fn debs(&mut self, sources: SourceList<'_>, problem: &deb::Problem<'_>) -> Result<Vec<Vec<Deb>>> {
+        deb::solve(&self.archives.index(sources, problem.platform)?, problem)
     }
 
     fn wheels(&mut self, problem: &python::Problem<'_>) -> Result<Vec<Wheel>> {

@@ -4,16 +4,17 @@ use std::path::PathBuf;
 
 use fs_err as fs;
 
-use super::World;
-use crate::cache::write_atomically;
-use crate::derive::Derived;
-use crate::document::normalise;
-use crate::error::{Error, Result};
-use crate::git;
-use crate::image::Image;
-use crate::pipeline::{self, Author, Service, Variant};
+use crate::build::GlobalContext;
+use crate::host::cache::write_atomically;
+use crate::host::git;
+use crate::host::workspace::unless_missing;
+use crate::manifest::image::Image;
+use crate::manifest::settings::Service;
 use crate::plan::Job;
-use crate::workspace::unless_missing;
+use crate::render::ci::{self, Author, Variant};
+use crate::resolve::pins::Derived;
+use crate::types::document::normalise;
+use crate::types::error::{Error, Result};
 
 pub struct File {
     path: PathBuf,
@@ -22,8 +23,8 @@ pub struct File {
     found: Option<String>,
 }
 
-pub fn render(world: &World<'_>, images: &[(Image, Derived)], service: Service) -> Result<File> {
-    let (mut variants, workspace) = (Vec::new(), world.workspace);
+pub fn render(gctx: &GlobalContext<'_>, images: &[(Image, Derived)], service: Service) -> Result<File> {
+    let (mut variants, workspace) = (Vec::new(), gctx.workspace);
     for (image, derived) in images {
         for view in derived.lock.views() {
             let (job, suites) = (Job::new(&image.name, view), &view.environment.suites);
@@ -42,7 +43,7 @@ pub fn render(world: &World<'_>, images: &[(Image, Derived)], service: Service) 
     // Services look for the file at the repository's root.
     let folder = git::prefix(&workspace.root).unwrap_or_default();
     let root = workspace.root.ancestors().nth(folder.matches('/').count()).unwrap_or(&workspace.root);
-    let text = pipeline::render(service, &workspace.settings.ci, &folder, &variants)?;
+    let text = ci::render(service, &workspace.settings.ci, &folder, &variants)?;
     let path = root.join(service.path());
     let found = unless_missing(fs::read(&path))?.map(|bytes| normalise(&String::from_utf8_lossy(&bytes)));
     Ok(File { path, text, service, found })
@@ -65,9 +66,9 @@ impl File {
     }
 
     /// Returns whether the file has changed.
-    pub fn write(&self, world: &World<'_>) -> Result<bool> {
+    pub fn write(&self, gctx: &GlobalContext<'_>) -> Result<bool> {
         let path = self.service.path();
-        match self.found.as_deref().map(pipeline::author) {
+        match self.found.as_deref().map(ci::author) {
             None | Some(Author::Envgen) => {}
             Some(Author::EnvgenAndOthers) => {
                 return Err(Error::failed(format!("{path} does not match its checksum, so it may have been edited"))
@@ -78,11 +79,11 @@ impl File {
                     .help("move it away, or take what you need from the output of --stdout"));
             }
         }
-        if world.workspace.settings.registry.is_none() {
-            world.warn("envgen.toml names no `registry`, so every run will build everything, and none will publish");
+        if gctx.workspace.settings.registry.is_none() {
+            gctx.warn("envgen.toml names no `registry`, so every run will build everything, and none will publish");
         }
-        if world.workspace.settings.ci.install.is_none() {
-            world.warn("envgen.toml has no `install` under [ci], so the runners must have envgen already");
+        if gctx.workspace.settings.ci.install.is_none() {
+            gctx.warn("envgen.toml has no `install` under [ci], so the runners must have envgen already");
         }
         let is_outdated = self.check().is_err();
         if is_outdated {

@@ -2,16 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use super::World;
 use super::history::History;
-use super::subject::Subject;
-use crate::derive::Derived;
-use crate::error::Result;
-use crate::git::Revision;
-use crate::image::Image;
-use crate::lock::Stage;
+use crate::build::GlobalContext;
+use crate::build::store::CacheTag;
+use crate::build::unit::BuildUnit;
+use crate::host::git::Revision;
+use crate::lockfile::Stage;
+use crate::manifest::image::Image;
 use crate::plan::{Plan, Todo};
-use crate::store::Slot;
+use crate::resolve::pins::Derived;
+use crate::types::error::Result;
 
 #[derive(Clone, Copy, Default)]
 pub struct Options<'a> {
@@ -26,28 +26,34 @@ pub struct Options<'a> {
 }
 
 /// `done` says whether a slot is filled.
-pub fn todo(subject: &Subject<'_>, options: Options<'_>, mut done: impl FnMut(&Slot) -> Result<bool>) -> Result<Todo> {
-    let (view, mut suites) = (subject.view, Vec::new());
+pub fn todo(
+    unit: &BuildUnit<'_>,
+    options: Options<'_>,
+    mut done: impl FnMut(&CacheTag) -> Result<bool>,
+) -> Result<Todo> {
+    let (view, mut suites) = (unit.view, Vec::new());
     for (name, suite) in &view.environment.suites {
-        if (options.nightly || suite.schedule.is_none()) && !done(&subject.passed(name))? {
+        if (options.nightly || suite.schedule.is_none()) && !done(&unit.passed(name))? {
             suites.push(name.clone());
         }
     }
     let mut publish = false;
-    if let Some(release) = options.publish.filter(|_| subject.may_be_published()) {
-        for slot in subject.published(release).into_iter().map(|(_, slot)| slot).chain(subject.uploaded(release)) {
-            publish = publish || !done(&slot)?;
+    if let Some(release) = options.publish.filter(|_| unit.may_be_published()) {
+        for cache_tag in
+            unit.published(release).into_iter().map(|(_, cache_tag)| cache_tag).chain(unit.uploaded(release))
+        {
+            publish = publish || !done(&cache_tag)?;
         }
     }
 
     let has_project = view.environment.project.is_some();
-    let ship = options.ship && has_project && !done(&subject.shipped())?;
+    let ship = options.ship && has_project && !done(&unit.shipped())?;
     let mut goals = vec![Stage::Dev];
-    if !suites.is_empty() || ship || has_project && (publish || !done(&subject.compiled())?) {
+    if !suites.is_empty() || ship || has_project && (publish || !done(&unit.compiled())?) {
         goals.push(Stage::Build);
     }
     let mut have = |stage: &Stage| {
-        Subject::stand_ins(stage).try_fold(false, |found, stage| Ok(found || done(&subject.slot(&stage))?))
+        BuildUnit::stand_ins(stage).try_fold(false, |found, stage| Ok(found || done(&unit.cache_tag(&stage))?))
     };
     let mut stages = view.work(&goals, &mut have)?;
     // Whoever compiles the project ships it too.
@@ -55,26 +61,26 @@ pub fn todo(subject: &Subject<'_>, options: Options<'_>, mut done: impl FnMut(&S
     Ok(Todo { stages, suites, publish })
 }
 
-pub fn plan(world: &World<'_>, images: &[(Image, Derived)], options: Options<'_>) -> Result<Plan> {
-    let history = options.since.map(|revision| History::read(world, revision, images)).transpose()?;
+pub fn plan(gctx: &GlobalContext<'_>, images: &[(Image, Derived)], options: Options<'_>) -> Result<Plan> {
+    let history = options.since.map(|revision| History::read(gctx, revision, images)).transpose()?;
     let otherwise = if options.ask_stores { "it is not in the registry" } else { "it has not been built" };
 
     let (mut plan, mut asked) = (Plan::default(), BTreeMap::new());
     for (image, derived) in images {
-        for subject in Subject::all(world.workspace, image, derived)? {
-            let then = history.as_ref().map(|history| history.then(&subject)).transpose()?;
+        for unit in BuildUnit::all(gctx.workspace, image, derived)? {
+            let then = history.as_ref().map(|history| history.then(&unit)).transpose()?;
             let todo = if options.ask_stores {
-                todo(&subject, options, |slot| match asked.get(&(slot.to_string(), slot.key)) {
+                todo(&unit, options, |cache_tag| match asked.get(&(cache_tag.to_string(), cache_tag.key)) {
                     Some(found) => Ok(*found),
-                    None => {
-                        Ok(*asked.entry((slot.to_string(), slot.key)).or_insert(world.stores.find(slot)?.is_some()))
-                    }
+                    None => Ok(*asked
+                        .entry((cache_tag.to_string(), cache_tag.key))
+                        .or_insert(gctx.stores.find(cache_tag)?.is_some())),
                 })?
             } else {
-                todo(&subject, options, |slot| Ok(then.as_ref().is_some_and(|then| then.has_done(slot.key))))?
+                todo(&unit, options, |cache_tag| Ok(then.as_ref().is_some_and(|then| then.has_done(cache_tag.key))))?
             };
             let past = then.as_ref().map(|then| &then.past);
-            plan.add(&image.name, subject.view, subject.files, &todo, past, otherwise);
+            plan.add(&image.name, unit.view, unit.files, &todo, past, otherwise);
         }
     }
     Ok(plan)

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::catalog::Catalog;
-use crate::error::{Error, Result};
-use crate::name::Name;
-use crate::recipe::{OptionSpec, Recipe};
-use crate::version::Version;
-use crate::workspace::Workspace;
+use crate::host::workspace::Workspace;
+use crate::manifest::catalog::Catalog;
+use crate::manifest::recipe::{OptionSpec, Recipe};
+use crate::types::error::{Error, Result};
+use crate::types::name::Name;
+use crate::types::version::Version;
 
 #[derive(Serialize)]
 #[serde(rename_all = "kebab-case")]

@@ -2,16 +2,17 @@
 
 use std::collections::BTreeSet;
 
-use super::{Selection, World, lock};
-use crate::error::Result;
-use crate::fetch::only_hosts;
-use crate::image::Image;
-use crate::location::{Location, Registry};
-use crate::lock::Stage;
+use super::{Selection, lock};
+use crate::build::GlobalContext;
+use crate::build::store::CacheTag;
+use crate::ecosystem::gitignore::Gitignore;
+use crate::host::tree;
+use crate::lockfile::Stage;
+use crate::manifest::image::Image;
+use crate::net::only_hosts;
 use crate::render::{Context, Part, Prebuilt, Sources, dockerfile, shell_script};
-use crate::selector::gitignore::Gitignore;
-use crate::store::Slot;
-use crate::tree;
+use crate::types::error::Result;
+use crate::types::location::{Location, Registry};
 
 pub struct Options {
     pub shell: bool,
@@ -20,8 +21,8 @@ pub struct Options {
     pub prebuilt: bool,
 }
 
-pub fn render(world: &World<'_>, image: &Image, selection: Selection<'_>, options: &Options) -> Result<String> {
-    let derived = lock::fresh(world.workspace, image)?;
+pub fn render(gctx: &GlobalContext<'_>, image: &Image, selection: Selection<'_>, options: &Options) -> Result<String> {
+    let derived = lock::fresh(gctx.workspace, image)?;
     let view = selection.view(image, &derived.lock)?;
     let sources = if options.from_context {
         Sources::Context { base: None }
@@ -30,9 +31,9 @@ pub fn render(world: &World<'_>, image: &Image, selection: Selection<'_>, option
         let used: BTreeSet<Registry> =
             downloads.iter().flat_map(|download| &download.locations).filter_map(Location::registry).collect();
         let mirror = |registry: Registry| {
-            let address = world.mirrors.public(registry).unwrap_or_else(|why| {
+            let address = gctx.mirrors.public(registry).unwrap_or_else(|why| {
                 let variable = registry.variable();
-                world.warn(&format!("{why}, so {variable} is left empty: set it for the build, or under [mirrors]"));
+                gctx.warn(&format!("{why}, so {variable} is left empty: set it for the build, or under [mirrors]"));
                 String::new()
             });
             (registry, address)
@@ -47,18 +48,18 @@ pub fn render(world: &World<'_>, image: &Image, selection: Selection<'_>, option
     }
     let mut prebuilt = Prebuilt::new();
     if options.prebuilt {
-        world.stores.require_registry()?;
+        gctx.stores.require_registry()?;
         for name in view.environment.packages.keys() {
             let stage = Stage::Package(name.clone());
-            let slot = Slot::of(&image.name, &stage, view.key(&stage, None));
-            if let Some(found) = world.stores.find(&slot)? {
-                prebuilt.insert(stage, world.stores.reference(&slot, found.digest())?);
+            let cache_tag = CacheTag::of(&image.name, &stage, view.key(&stage, None));
+            if let Some(found) = gctx.stores.find(&cache_tag)? {
+                prebuilt.insert(stage, gctx.stores.reference(&cache_tag, found.digest())?);
             }
         }
     }
     let mut gitignore = Gitignore::default();
-    if let Some(selector) = world.workspace.selector(view.environment.project.as_ref(), &derived.kit)?
-        && let folder = world.workspace.root.join(&*selector.folder)
+    if let Some(selector) = gctx.workspace.selector(view.environment.project.as_ref(), &derived.kit)?
+        && let folder = gctx.workspace.root.join(&*selector.folder)
         && folder.is_dir()
     {
         gitignore = tree::gitignore(&folder, &selector)?;

@@ -2,13 +2,13 @@
 
 use std::os::unix::fs::MetadataExt as _;
 
-use super::World;
-use super::builder::{Builder, Settings};
-use super::subject::Subject;
-use crate::engine::{Enter, gpu_count};
-use crate::error::Result;
-use crate::lock::Stage;
+use crate::build::GlobalContext;
+use crate::build::builder::{Builder, Settings};
+use crate::build::engine::{Enter, gpu_count};
+use crate::build::unit::BuildUnit;
+use crate::lockfile::Stage;
 use crate::render::Part;
+use crate::types::error::Result;
 
 /// Sets a suite's variables, folder and data up as `envgen-suite` does, and runs the other arguments.
 const AS_SUITE: &str = r#"suite=/usr/local/lib/envgen/$0; . "$suite/inputs.sh"; cd -- "$_folder"
@@ -23,19 +23,19 @@ pub enum Place<'a> {
 
 /// Returns the exit status of the command, which is bash if there is none.
 pub fn shell(
-    world: &World<'_>,
-    subject: &Subject<'_>,
+    gctx: &GlobalContext<'_>,
+    unit: &BuildUnit<'_>,
     settings: Settings<'_>,
     place: Place<'_>,
     command: &[String],
 ) -> Result<Option<i32>> {
-    let (view, mut builder) = (subject.view, Builder::new(world, subject, settings)?);
+    let (view, mut builder) = (unit.view, Builder::new(gctx, unit, settings)?);
     let after = |words: &[&str]| {
         let own = command.iter().map(String::as_str).chain(command.is_empty().then_some("bash"));
         words.iter().copied().chain(own).map(str::to_owned).collect()
     };
-    let has_gpus = || gpu_count().inspect_err(|error| world.warn(&error.to_string())).is_ok_and(|count| count > 0);
-    let folder = subject.selector.as_ref().map(|selector| world.workspace.root.join(&*selector.folder));
+    let has_gpus = || gpu_count().inspect_err(|error| gctx.warn(&error.to_string())).is_ok_and(|count| count > 0);
+    let folder = unit.selector.as_ref().map(|selector| gctx.workspace.root.join(&*selector.folder));
     let (image, enter) = match place {
         Place::Dev => {
             // A new file shows who this process is.
@@ -47,14 +47,14 @@ pub fn shell(
         Place::Package(name) => {
             let package = view.package_named(name)?;
             let image = builder.runnable(&Stage::Package(package.inputs.name.clone()), Part::Steps(package))?;
-            world.say("The source is unpacked and patched. `compile` runs the recipe's steps.");
+            gctx.say("The source is unpacked and patched. `compile` runs the recipe's steps.");
             (image, Enter { command: after(&["bash", "/var/lib/envgen/run/enter.sh"]), ..Enter::default() })
         }
         Place::Suite(name) => {
             let suite = view.suite_named(name)?;
             let (shm, gpus) = (suite.shm.as_deref(), if suite.gpus > 0 { gpu_count()? > 0 } else { has_gpus() });
             let image = builder.runnable(&Stage::Build, Part::Whole)?;
-            world.say(&format!("The project is built. `envgen-suite {name}` runs the suite."));
+            gctx.say(&format!("The project is built. `envgen-suite {name}` runs the suite."));
             (
                 image,
                 Enter { command: after(&["bash", "-ec", AS_SUITE, name]), gpus, shm, debug: true, ..Enter::default() },

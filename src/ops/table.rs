@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use crate::condition::Scalar;
-use crate::distro::Distro;
-use crate::lock::{Lock, View};
-use crate::name::Name;
-use crate::platform::Platform;
+use crate::ecosystem::distro::Distro;
+use crate::lockfile::{Lock, LockedVariant};
 use crate::render::PROJECT_PREFIX;
-use crate::version::Version;
+use crate::types::condition::Scalar;
+use crate::types::name::Name;
+use crate::types::platform::Platform;
+use crate::types::version::Version;
 
 /// What one variant is made of, on one platform.
 #[derive(Serialize)]
@@ -38,7 +38,7 @@ pub fn table(lock: &Lock) -> Vec<Column<'_>> {
     lock.views().map(column).collect()
 }
 
-fn column(view: View<'_>) -> Column<'_> {
+fn column(view: LockedVariant<'_>) -> Column<'_> {
     let environment = view.environment;
     let packages = view.packages().into_iter().map(|package| &package.inputs);
     let steps = environment.project.as_ref().map(|project| &project.build);

@@ -3,19 +3,19 @@
 use std::path::Path;
 use std::time::Instant;
 
-use super::World;
-use super::builder::{Builder, Settings};
-use super::subject::Subject;
-use crate::cache::write_atomically;
-use crate::engine::{Engine, Run, gpu_count};
-use crate::error::{Error, Result};
-use crate::export::export;
-use crate::junit::{self, Outcome, SuiteResult};
-use crate::lock::{Stage, Suite};
-use crate::name::Name;
-use crate::progress::Event;
+use crate::build::GlobalContext;
+use crate::build::builder::{Builder, Settings};
+use crate::build::engine::{Engine, Run, gpu_count};
+use crate::build::store::{CACHE, Place};
+use crate::build::unit::BuildUnit;
+use crate::host::cache::write_atomically;
+use crate::host::export::export;
+use crate::host::progress::Event;
+use crate::lockfile::{Stage, Suite};
 use crate::render::Part;
-use crate::store::{CACHE, Place};
+use crate::render::junit::{self, Outcome, SuiteResult};
+use crate::types::error::{Error, Result};
+use crate::types::name::Name;
 
 /// A report keeps the end of each suite's output: between this much and twice this much.
 const KEPT_OUTPUT: usize = 512 << 10;
@@ -34,26 +34,26 @@ pub struct Options<'a> {
 }
 
 pub fn test(
-    world: &World<'_>,
-    subject: &Subject<'_>,
+    gctx: &GlobalContext<'_>,
+    unit: &BuildUnit<'_>,
     settings: Settings<'_>,
     options: &Options<'_>,
 ) -> Result<Vec<SuiteResult>> {
-    let (variant, suites) = (subject.view.variant, &subject.view.environment.suites);
+    let (variant, suites) = (unit.view.variant, &unit.view.environment.suites);
     if suites.is_empty() {
         return Err(Error::invalid(format!("the variant `{variant}` has no suite"))
-            .help(format!("add a [tests.NAME] table with a `run` command to images/{}.toml", subject.image.name)));
+            .help(format!("add a [tests.NAME] table with a `run` command to images/{}.toml", unit.image.name)));
     }
-    options.suites.iter().try_for_each(|name| subject.view.suite_named(name).map(drop))?;
+    options.suites.iter().try_for_each(|name| unit.view.suite_named(name).map(drop))?;
 
     if options.record {
-        world.stores.check_push(CACHE)?;
+        gctx.stores.check_push(CACHE)?;
     }
-    let mut builder = Builder::new(world, subject, settings)?;
+    let mut builder = Builder::new(gctx, unit, settings)?;
     let image =
         if options.incremental { builder.incremental()? } else { builder.runnable(&Stage::Build, Part::Whole)? };
     if options.record {
-        subject.check_files(world.workspace)?;
+        unit.check_files(gctx.workspace)?;
     }
     let gpus = gpu_count();
     let mut results = Vec::new();
@@ -81,30 +81,30 @@ pub fn test(
             let needed = if suite.gpus == 1 { "a GPU".to_owned() } else { format!("{} GPUs", suite.gpus) };
             not_run(outcome, format!("it needs {needed}, and nvidia-smi lists {gpus}"))
         } else {
-            let result = run(world, builder.engine, &image, name, suite, options)?;
+            let result = run(gctx, builder.engine, &image, name, suite, options)?;
             if options.record && result.outcome == Outcome::Passed {
-                world.stores.record(Place::Registry, &subject.passed(name))?;
+                gctx.stores.record(Place::Registry, &unit.passed(name))?;
             }
             result
         });
     }
     if let Some(path) = options.junit {
-        write_atomically(path, &junit::xml(&format!("{}.{variant}", subject.image.name), &results)?)?;
+        write_atomically(path, &junit::xml(&format!("{}.{variant}", unit.image.name), &results)?)?;
     }
     Ok(results)
 }
 
 fn run(
-    world: &World<'_>,
+    gctx: &GlobalContext<'_>,
     engine: Engine,
     image: &str,
     name: &Name,
     suite: &Suite,
     options: &Options<'_>,
 ) -> Result<SuiteResult> {
-    world.say(&format!("Running the suite {name}"));
+    gctx.say(&format!("Running the suite {name}"));
     let command = [&["envgen-suite".to_owned(), name.to_string()], options.args].concat();
-    let scratch = (!suite.outputs.is_empty()).then(|| world.cache.scratch()).transpose()?;
+    let scratch = (!suite.outputs.is_empty()).then(|| gctx.cache.scratch()).transpose()?;
     let outputs = scratch.as_ref().map(|scratch| scratch.path().join(&**name));
     let run = Run {
         image,
@@ -117,7 +117,7 @@ fn run(
 
     let (started, mut output) = (Instant::now(), String::new());
     let status = engine.run(&run, |line| {
-        (world.progress)(Event::Output(line));
+        (gctx.progress)(Event::Output(line));
         output.extend([line, "\n"]);
         if output.len() > 2 * KEPT_OUTPUT {
             output.drain(..output.ceil_char_boundary(output.len() - KEPT_OUTPUT));

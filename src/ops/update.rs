@@ -4,14 +4,15 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::{World, lock};
-use crate::derive::Loosened;
-use crate::error::{Error, Result};
-use crate::image::Image;
-use crate::location::pypi_project;
-use crate::lock::{Lock, Move, Owner, changes, moves};
-use crate::name::Name;
-use crate::workspace::lock_path;
+use super::lock;
+use crate::build::GlobalContext;
+use crate::host::workspace::lock_path;
+use crate::lockfile::{Lock, Move, Owner, changes, moves};
+use crate::manifest::image::Image;
+use crate::resolve::pins::Upgrade;
+use crate::types::error::{Error, Result};
+use crate::types::location::pypi_project;
+use crate::types::name::Name;
 
 /// With neither names nor flags, everything moves.
 pub struct Options<'a> {
@@ -34,9 +35,9 @@ pub struct Report {
     pub packages: usize,
 }
 
-pub fn update(world: &World<'_>, images: &[Image], options: &Options<'_>) -> Result<Vec<Report>> {
-    let _claim = world.workspace.claim();
-    let locks = images.iter().map(|image| Ok(lock::read(world.workspace, &image.name)?.unwrap_or_default()));
+pub fn update(gctx: &GlobalContext<'_>, images: &[Image], options: &Options<'_>) -> Result<Vec<Report>> {
+    let _claim = gctx.workspace.claim();
+    let locks = images.iter().map(|image| Ok(lock::read(gctx.workspace, &image.name)?.unwrap_or_default()));
     let locks: Vec<Lock> = locks.collect::<Result<_>>()?;
     let packages: BTreeSet<&str> =
         locks.iter().flat_map(|lock| lock.packages.values()).map(|package| &*package.inputs.name).collect();
@@ -60,15 +61,15 @@ pub fn update(world: &World<'_>, images: &[Image], options: &Options<'_>) -> Res
 
     // Nothing is written until every image has worked.
     let update = |(image, old): (&Image, &Lock)| {
-        let (pins, loosened) = loosen(old, options);
-        lock::pin(world, image, old, &pins, &loosened)
+        let (pins, upgrade) = loosen(old, options);
+        lock::pin(gctx, image, old, &pins, &upgrade)
     };
     let updated: Vec<Lock> = images.iter().zip(&locks).map(update).collect::<Result<_>>()?;
     let mut reports = Vec::new();
     for ((image, old), new) in images.iter().zip(&locks).zip(&updated) {
         let written = old != new && !options.dry_run;
         if written {
-            world.workspace.write_lock(&image.name, new)?;
+            gctx.workspace.write_lock(&image.name, new)?;
         }
         reports.push(Report {
             image: image.name.clone(),
@@ -83,12 +84,12 @@ pub fn update(world: &World<'_>, images: &[Image], options: &Options<'_>) -> Res
     Ok(reports)
 }
 
-fn loosen(old: &Lock, options: &Options<'_>) -> (Lock, Loosened) {
-    let (mut pins, mut loosened) = (old.clone(), Loosened::default());
+fn loosen(old: &Lock, options: &Options<'_>) -> (Lock, Upgrade) {
+    let (mut pins, mut upgrade) = (old.clone(), Upgrade::default());
     let no_flag = !options.debs && !options.recipes;
     if options.names.is_empty() {
-        loosened.all_debs = options.debs || no_flag;
-        if loosened.all_debs {
+        upgrade.all_debs = options.debs || no_flag;
+        if upgrade.all_debs {
             pins.bases.clear();
         }
         if options.recipes || no_flag {
@@ -104,19 +105,19 @@ fn loosen(old: &Lock, options: &Options<'_>) -> (Lock, Loosened) {
         // A name that several have, such as libjpeg-turbo, means the package, and else the wheel.
         let is_wheel = old.wheels().any(|wheel| wheel.name == pypi_project(name));
         if no_flag && packages.is_empty() && is_wheel {
-            loosened.wheels.insert(pypi_project(name));
+            upgrade.wheels.insert(pypi_project(name));
         } else if options.debs || no_flag && packages.is_empty() {
-            loosened.debs.insert(name.clone());
+            upgrade.debs.insert(name.clone());
         }
         if options.recipes || no_flag {
             pins.recipes.remove(name.as_str());
         }
         for inputs in packages.into_iter().filter(|_| no_flag) {
-            loosened.packages.insert(inputs.name.clone());
+            upgrade.packages.insert(inputs.name.clone());
             let owner = Owner::Package(&inputs.name, &inputs.version).to_string();
             pins.found.remove(&owner);
             pins.checkouts.remove(&owner);
         }
     }
-    (pins, loosened)
+    (pins, upgrade)
 }

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::apt::{Closure, ESSENTIAL};
-use crate::derive::{Line, Trace, Traces};
-use crate::error::{Error, Result, list};
-use crate::lock::View;
-use crate::python::project_of;
+use crate::ecosystem::deb::{Closure, ESSENTIAL};
+use crate::ecosystem::python::project_of;
+use crate::lockfile::LockedVariant;
+use crate::resolve::pins::{Line, Trace, Traces};
+use crate::types::error::{Error, Result, list};
 
 /// One thing of that name. A package and a `.deb` can have the same.
 #[derive(Serialize)]
@@ -28,8 +28,8 @@ pub struct Link {
     pub line: Option<usize>,
 }
 
-pub fn why(traces: &Traces, view: View<'_>, name: &str) -> Result<Vec<Answer>> {
-    let trace = |view: View<'_>| &traces[&(view.variant.clone(), view.platform)];
+pub fn why(traces: &Traces, view: LockedVariant<'_>, name: &str) -> Result<Vec<Answer>> {
+    let trace = |view: LockedVariant<'_>| &traces[&(view.variant.clone(), view.platform)];
     let found = answers(view, trace(view), name);
     if !found.is_empty() {
         return Ok(found);
@@ -49,7 +49,7 @@ pub fn why(traces: &Traces, view: View<'_>, name: &str) -> Result<Vec<Answer>> {
     Err(error.suggest(name, packages.chain(variables).chain(view.lock.debs.values().map(|deb| deb.name.as_str()))))
 }
 
-fn answers(view: View<'_>, trace: &Trace, name: &str) -> Vec<Answer> {
+fn answers(view: LockedVariant<'_>, trace: &Trace, name: &str) -> Vec<Answer> {
     let answer = |kind: &'static str, name: &str, version: Option<String>, chains: Vec<Vec<Link>>| {
         (!chains.is_empty()).then(|| Answer { kind, name: name.to_owned(), version, chains })
     };

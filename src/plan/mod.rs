@@ -7,12 +7,12 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 
 pub use self::past::Past;
-use crate::digest::Digest;
-use crate::lock::{Stage, View};
-use crate::name::Name;
-use crate::pipeline::Runner;
-use crate::platform::Platform;
-use crate::version::Version;
+use crate::lockfile::{LockedVariant, Stage};
+use crate::manifest::settings::Runner;
+use crate::types::digest::Digest;
+use crate::types::name::Name;
+use crate::types::platform::Platform;
+use crate::types::version::Version;
 
 /// What is left to do for one environment.
 pub struct Todo {
@@ -77,14 +77,14 @@ pub struct Jobs {
 }
 
 impl Job {
-    pub fn new(image: &Name, view: View<'_>) -> Self {
+    pub fn new(image: &Name, view: LockedVariant<'_>) -> Self {
         let (variant, platform) = (view.variant.clone(), view.platform);
         let id = format!("{image}-{variant}-{}", platform.arch());
         Self { id, image: image.clone(), variant, platform, runner: Runner::new(platform, false) }
     }
 
     /// On a machine that can run these suites.
-    pub fn testing<'a>(&self, view: View<'_>, suites: impl IntoIterator<Item = &'a Name>) -> Self {
+    pub fn testing<'a>(&self, view: LockedVariant<'_>, suites: impl IntoIterator<Item = &'a Name>) -> Self {
         let needs_gpu = suites.into_iter().any(|name| view.environment.suites[name].gpus > 0);
         Self { runner: Runner::new(self.platform, needs_gpu), ..self.clone() }
     }
@@ -104,7 +104,7 @@ impl Plan {
     pub fn add(
         &mut self,
         image: &Name,
-        view: View<'_>,
+        view: LockedVariant<'_>,
         files: Option<Digest>,
         todo: &Todo,
         past: Option<&Past<'_>>,

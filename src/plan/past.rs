@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use crate::error::list;
-use crate::lock::{Package, Sides, Stage, View};
-use crate::name::Name;
+use crate::lockfile::{LockedVariant, Package, Sides, Stage};
+use crate::types::error::list;
+use crate::types::name::Name;
 
 pub struct Past<'a> {
     /// `None` if the variant is new.
-    pub view: Option<View<'a>>,
+    pub view: Option<LockedVariant<'a>>,
     /// The project's files that are not what they were.
     pub changed: Vec<String>,
 }
@@ -23,7 +23,7 @@ fn by_name(packages: Vec<&Package>) -> BTreeMap<&Name, &Package> {
 
 impl Past<'_> {
     /// `None` if its inputs are what they were.
-    pub fn why(&self, new: View<'_>, stage: &Stage) -> Option<String> {
+    pub fn why(&self, new: LockedVariant<'_>, stage: &Stage) -> Option<String> {
         let Some(old) = self.view else { return Some("the variant is new".to_owned()) };
         let sides = Sides { old: old.lock, new: new.lock };
         match stage {
@@ -41,7 +41,7 @@ impl Past<'_> {
         }
     }
 
-    pub fn why_suite(&self, new: View<'_>, name: &Name) -> Option<String> {
+    pub fn why_suite(&self, new: LockedVariant<'_>, name: &Name) -> Option<String> {
         let Some(old) = self.view else { return Some("the variant is new".to_owned()) };
         let suite = &new.environment.suites[name];
         match old.environment.suites.get(name) {
@@ -52,7 +52,7 @@ impl Past<'_> {
         }
     }
 
-    fn why_dev(old: View<'_>, new: View<'_>) -> Option<String> {
+    fn why_dev(old: LockedVariant<'_>, new: LockedVariant<'_>) -> Option<String> {
         if old.key(&Stage::Dev, None) == new.key(&Stage::Dev, None) {
             return None;
         }
@@ -75,13 +75,13 @@ impl Past<'_> {
         joined(reasons.into_iter().flatten()).or_else(|| Some("envgen's scripts changed".to_owned()))
     }
 
-    fn why_project(&self, old: View<'_>, new: View<'_>) -> Option<String> {
+    fn why_project(&self, old: LockedVariant<'_>, new: LockedVariant<'_>) -> Option<String> {
         let files = match &self.changed[..] {
             [] => None,
             few @ ([_] | [_, _]) => Some(format!("{} changed", list(few))),
             [first, others @ ..] => Some(format!("{first} and {} more files changed", others.len())),
         };
-        let steps = |view: View<'_>| view.environment.project.as_ref().map(|project| project.build.clone());
+        let steps = |view: LockedVariant<'_>| view.environment.project.as_ref().map(|project| project.build.clone());
         let reasons =
             [files, (steps(old) != steps(new)).then(|| "[project] changed".to_owned()), Self::why_dev(old, new)];
         joined(reasons.into_iter().flatten())

@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::{Renderer, Sources, downloads_mount, mount, scripts_mount};
-use crate::error::Result;
-use crate::lock::DebSet;
+use crate::lockfile::DebSet;
+use crate::types::error::Result;
 
 impl Renderer<'_> {
     /// Renders what a deb set still lacks, and returns the stage in which all of it is installed. `own` names the

@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 use super::Renderer;
 use super::project::PROJECT_PREFIX;
 use super::quote::docker_string;
-use crate::digest::Digest;
-use crate::error::Result;
-use crate::lock::Package;
-use crate::name::Variable;
+use crate::lockfile::Package;
+use crate::types::digest::Digest;
+use crate::types::error::Result;
+use crate::types::name::Variable;
 
 /// Runtimes stop at about 125 layers. An image stays within 100, and 20 of them are kept for envgen's own base, the tools
 /// and the project. A base image's layers come off the rest.

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::kit::Kit;
-use crate::lock::Package;
-use crate::name::Variable;
-use crate::version::Version;
+use crate::lockfile::Package;
+use crate::manifest::kit::Kit;
+use crate::types::name::Variable;
+use crate::types::version::Version;
 
 pub struct Env<'a> {
     kit: &'a Kit,

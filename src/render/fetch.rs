@@ -6,9 +6,9 @@ use std::fmt::Write as _;
 use serde_json::json;
 
 use super::{ONLY_HOSTS, Renderer, downloads_mount};
-use crate::error::Result;
-use crate::location::{Location, Registry};
-use crate::lock::{Download, Source};
+use crate::lockfile::{Download, Source};
+use crate::types::error::Result;
+use crate::types::location::{Location, Registry};
 
 impl Renderer<'_> {
     /// What the kit's `fetch.sh` reads. A blank line separates the groups.

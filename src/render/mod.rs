@@ -3,15 +3,20 @@
 //! A released lock must keep its stages, so the text of a stage may depend only on the lock. Logic belongs in the kit's
 //! scripts, which the lock holds; what is here is the wiring.
 
+pub mod ci;
 mod debs;
 mod dev;
 mod env;
 mod fetch;
+pub mod init;
+pub mod junit;
 mod package;
 mod part;
 mod project;
 mod python;
 mod quote;
+pub mod sbom;
+pub mod schema;
 mod shell;
 mod ship;
 
@@ -24,13 +29,13 @@ pub use self::part::Part;
 pub use self::project::PROJECT_PREFIX;
 use self::quote::{Heredoc, docker_string};
 pub use self::shell::shell_script;
-use crate::digest::Digest;
-use crate::error::{Error, Result};
-use crate::kit::{self, Kit};
-use crate::location::Registry;
-use crate::lock::{Stage, View};
-use crate::name::Name;
-use crate::selector::gitignore::Gitignore;
+use crate::ecosystem::gitignore::Gitignore;
+use crate::lockfile::{LockedVariant, Stage};
+use crate::manifest::kit::{self, Kit};
+use crate::types::digest::Digest;
+use crate::types::error::{Error, Result};
+use crate::types::location::Registry;
+use crate::types::name::Name;
 
 /// The name of the build context that holds the cache's files.
 pub const CACHE_CONTEXT: &str = "envgen-cache";
@@ -91,7 +96,7 @@ pub type Prebuilt = BTreeMap<Stage, String>;
 
 pub fn dockerfile(
     image: &Name,
-    view: View<'_>,
+    view: LockedVariant<'_>,
     kit: &Kit,
     sources: &Sources,
     prebuilt: &Prebuilt,
@@ -149,7 +154,7 @@ fn bug(error: impl std::fmt::Display) -> Error {
 
 struct Renderer<'a> {
     handlebars: Handlebars<'static>,
-    view: View<'a>,
+    view: LockedVariant<'a>,
     kit: &'a Kit,
     sources: &'a Sources,
     part: Part<'a>,
@@ -180,7 +185,7 @@ fn downloads_mount(stage: &str) -> String {
 }
 
 impl<'a> Renderer<'a> {
-    fn new(view: View<'a>, kit: &'a Kit, sources: &'a Sources) -> Result<Self> {
+    fn new(view: LockedVariant<'a>, kit: &'a Kit, sources: &'a Sources) -> Result<Self> {
         let mut mounts = view.packages().into_iter().scan(0, |sum, package| {
             *sum += view.mounted(package).len();
             Some(*sum)

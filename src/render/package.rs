@@ -6,12 +6,12 @@ use serde_json::json;
 
 use super::quote::Assignments;
 use super::{Files, Renderer, mount, scripts_mount};
-use crate::digest::{Digest, to_label};
-use crate::error::Result;
-use crate::lock::{Package, Source, Steps};
-use crate::name::Name;
-use crate::recipe::Kind;
-use crate::spec::System;
+use crate::lockfile::{Package, Source, Steps};
+use crate::manifest::recipe::Kind;
+use crate::manifest::spec::System;
+use crate::types::digest::{Digest, to_label};
+use crate::types::error::Result;
+use crate::types::name::Name;
 
 pub(super) fn set_sources(inputs: &mut Assignments, sources: &[Source]) {
     inputs.rows(

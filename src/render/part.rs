@@ -3,9 +3,9 @@
 use serde_json::json;
 
 use super::{Renderer, mount};
-use crate::digest::Digest;
-use crate::error::Result;
-use crate::lock::{Package, Stage};
+use crate::lockfile::{Package, Stage};
+use crate::types::digest::Digest;
+use crate::types::error::Result;
 
 /// What is wanted of a stage.
 #[derive(Clone, Copy)]

@@ -5,11 +5,11 @@ use serde_json::json;
 use super::package::{build_mounts, set_sources};
 use super::quote::{Assignments, docker_string};
 use super::{Context, Files, Part, Renderer, mount};
-use crate::error::Result;
-use crate::lock::{Package, Project, Source, Steps};
-use crate::name::{Name, RelativePath};
-use crate::selector::gitignore::Gitignore;
-use crate::spec::System;
+use crate::ecosystem::gitignore::Gitignore;
+use crate::lockfile::{Package, Project, Source, Steps};
+use crate::manifest::spec::System;
+use crate::types::error::Result;
+use crate::types::name::{Name, RelativePath};
 
 pub const PROJECT_PREFIX: &str = "/opt/project";
 

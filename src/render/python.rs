@@ -5,8 +5,8 @@ use serde_json::json;
 use super::env::Env;
 use super::quote::Assignments;
 use super::{Files, Renderer, downloads_mount, mount, scripts_mount};
-use crate::error::Result;
-use crate::lock::{Download, WheelSet};
+use crate::lockfile::{Download, WheelSet};
+use crate::types::error::Result;
 
 pub(super) fn wheel_steps(set: &WheelSet) -> Files {
     let lines =

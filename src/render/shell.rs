@@ -7,12 +7,12 @@ use serde_json::{Value, json};
 use super::python::wheel_steps;
 use super::quote::{Heredoc, word};
 use super::{ONLY_HOSTS, Renderer, Sources};
-use crate::error::{Error, Result};
-use crate::kit::Kit;
-use crate::lock::{DebSet, Download, Package, View};
-use crate::name::{Name, Variable};
+use crate::lockfile::{DebSet, Download, LockedVariant, Package};
+use crate::manifest::kit::Kit;
+use crate::types::error::{Error, Result};
+use crate::types::name::{Name, Variable};
 
-pub fn shell_script(image: &Name, view: View<'_>, kit: &Kit, sources: &Sources) -> Result<String> {
+pub fn shell_script(image: &Name, view: LockedVariant<'_>, kit: &Kit, sources: &Sources) -> Result<String> {
     if let Some((name, _)) = view.base_image() {
         let error = Error::invalid(format!("a script cannot install what the base image {name} brings"));
         return Err(error.help("render a variant whose [base] has `distro` and `suite`"));

@@ -9,8 +9,8 @@ use super::env::Env;
 use super::project::PROJECT_PREFIX;
 use super::quote::{Assignments, docker_string};
 use super::{Files, Renderer, mount, scripts_mount};
-use crate::error::Result;
-use crate::lock::{Package, Project, Steps};
+use crate::lockfile::{Package, Project, Steps};
+use crate::types::error::Result;
 
 impl Renderer<'_> {
     pub(super) fn ship(&mut self, project: &Project) -> Result<()> {

@@ -115,7 +115,7 @@ fn a_base_of_zstd_packages_bootstraps() {
     workspace.env.insert("ENVGEN_MIRROR_UBUNTU", format!("{}/ubuntu", workspace.server.url));
     workspace
         .write("a.asc", workspace.key.public())
-        .write("b.asc", std::fs::read(repository().join("src/apt/keys/debian.asc")).unwrap());
+        .write("b.asc", std::fs::read(repository().join("src/ecosystem/deb/keys/debian.asc")).unwrap());
     workspace
         .write("images/app.toml", "base = { distro = 'ubuntu', suite = 'jammy', keys = ['a.asc', 'b.asc'] }")
         .ok("lock");

@@ -97,7 +97,7 @@ fn the_pipeline_does_what_the_plan_says() {
     workspace
         .edit("images/app.toml", "[base]", "[base]\nkeys = ['debian.asc', 'ours.asc']")
         .write("ours.asc", workspace.key.public());
-    workspace.write("debian.asc", std::fs::read(repository().join("src/apt/keys/debian.asc")).unwrap());
+    workspace.write("debian.asc", std::fs::read(repository().join("src/ecosystem/deb/keys/debian.asc")).unwrap());
     workspace.publish("bookworm-security", "libours 1");
     let security = format!("{}/debian-security", workspace.server.url);
     workspace.env.extend([

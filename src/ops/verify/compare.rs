@@ -3,11 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Difference, Layer, Place};
-use crate::digest::Digest;
-use crate::error::Result;
-use crate::lock::Stage;
-use crate::store::LocalImage;
-use crate::traces::differing_strings;
+use crate::build::store::LocalImage;
+use crate::inspect::host_leaks::differing_strings;
+use crate::lockfile::Stage;
+use crate::types::digest::Digest;
+use crate::types::error::Result;
 
 /// So many bytes of a layer's differing files are held, to show their strings. The other files are only named.
 const HELD: u64 = 512 << 20;

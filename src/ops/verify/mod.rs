@@ -8,14 +8,14 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
-use super::World;
-use super::builder::{Builder, Settings};
-use super::subject::Subject;
-use crate::error::Result;
-use crate::lock::{Stage, View};
-use crate::store::LocalImage;
-use crate::traces::{Needle, needles};
-use crate::tree;
+use crate::build::GlobalContext;
+use crate::build::builder::{Builder, Settings};
+use crate::build::store::LocalImage;
+use crate::build::unit::BuildUnit;
+use crate::host::tree;
+use crate::inspect::host_leaks::{Needle, needles};
+use crate::lockfile::{LockedVariant, Stage};
+use crate::types::error::Result;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -62,7 +62,7 @@ pub struct Place {
 /// A layer of one of the images.
 #[derive(Clone, Copy)]
 struct Layer<'a> {
-    view: View<'a>,
+    view: LockedVariant<'a>,
     stage: &'a Stage,
     index: usize,
 }
@@ -82,13 +82,13 @@ impl Layer<'_> {
 }
 
 pub fn verify(
-    world: &World<'_>,
-    subject: &Subject<'_>,
+    gctx: &GlobalContext<'_>,
+    unit: &BuildUnit<'_>,
     settings: Settings<'_>,
     package: Option<&str>,
 ) -> Result<Report> {
-    let view = subject.view;
-    let mut builder = Builder::new(world, subject, settings)?;
+    let view = unit.view;
+    let mut builder = Builder::new(gctx, unit, settings)?;
     let mut stages = vec![Stage::Dev, Stage::Test, Stage::Runtime];
     stages.retain(|stage| view.stages().contains(stage));
     if let Some(name) = package {
@@ -98,11 +98,11 @@ pub fn verify(
 
     let today = || TimeZone::UTC.to_datetime(Timestamp::now()).date();
     let (began, cores) = (today(), std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32));
-    world.say("The first build, without cache");
+    gctx.say("The first build, without cache");
     let first = builder.afresh(&stages, settings)?;
     let jobs = settings.jobs.unwrap_or(cores) + 1;
-    world.say(&format!("The second build: {jobs} jobs, another time zone and umask, and the files moved and touched"));
-    let second = builder.afresh(&stages, Settings { jobs: Some(jobs), unusual: true, ..settings })?;
+    gctx.say(&format!("The second build: {jobs} jobs, another time zone and umask, and the files moved and touched"));
+    let second = builder.afresh(&stages, Settings { jobs: Some(jobs), perturb_host: true, ..settings })?;
     let (kernel, host) = builder.identify()?;
     let needles = needles(&kernel, &host, BTreeSet::from([began, today()]));
 
@@ -116,7 +116,7 @@ pub fn verify(
         for (index, (a, b)) in first.manifest.layers.iter().zip(&second.manifest.layers).enumerate() {
             let layer = Layer { view, stage, index };
             if seen.insert((a.digest, b.digest)) {
-                report.traces.extend(search(first, layer, &needles, &subject.tree)?);
+                report.traces.extend(search(first, layer, &needles, &unit.tree)?);
                 report.differences.extend(compare::layers([first, second], layer)?);
             }
         }

@@ -2,7 +2,7 @@
 # Unpacks and patches a package's source, then runs the arguments there. `compile` runs the recipe's steps.
 ln -sfn /var/lib/envgen/run /run/envgen
 export PREFIX=${PREFIX:?} BUILD_DIR=/tmp/envgen/build ENVGEN_INSTALL=1
-# shellcheck source-path=SCRIPTDIR source=../../kit/files/build/common.sh
+# shellcheck source-path=SCRIPTDIR source=../../manifest/kit/files/build/common.sh
 . /run/envgen/scripts/common.sh
 
 mkdir -p "$PREFIX" "$BUILD_DIR" "$_scratch/source" /usr/local/bin

@@ -1,0 +1,284 @@
+//! Gets a stage's image: from a store if one has its key, else from the engine, on top of what the stores have.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use fs_err as fs;
+use tempfile::TempDir;
+
+use super::unit::BuildUnit;
+use super::{GlobalContext, consent};
+use crate::build::engine::{Build, Engine, Output, prebuilt_name};
+use crate::build::store::{Found, LocalImage, Place};
+use crate::host::progress::{Event, StageState};
+use crate::host::tree;
+use crate::lockfile::Stage;
+use crate::render::{Context, Part, Prebuilt, Sources, dockerfile};
+use crate::types::digest::Digest;
+use crate::types::error::{Error, Result};
+
+#[derive(Clone, Copy, Default)]
+pub struct Settings<'a> {
+    pub engine: Option<Engine>,
+    pub builder: Option<&'a str>,
+    pub jobs: Option<u32>,
+    /// Takes nothing from the engine's cache, or from a store.
+    pub no_cache: bool,
+    /// Where each package and `dev` goes as soon as it is built.
+    pub share: Option<Place>,
+    /// Builds in another time zone, with another umask, from files with other times and modes.
+    pub perturb_host: bool,
+}
+
+pub struct Builder<'a> {
+    gctx: &'a GlobalContext<'a>,
+    pub unit: &'a BuildUnit<'a>,
+    settings: Settings<'a>,
+    pub engine: Engine,
+    pub log: PathBuf,
+    /// What has been pulled or exported. Later stages are built on these very bytes.
+    images: BTreeMap<Stage, LocalImage>,
+    asks_stores: bool,
+}
+
+impl<'a> Builder<'a> {
+    pub fn new(gctx: &'a GlobalContext<'a>, unit: &'a BuildUnit<'a>, settings: Settings<'a>) -> Result<Self> {
+        let engine = Engine::find(settings.engine.or(settings.builder.map(|_| Engine::Docker)))?;
+        if settings.builder.is_some() && engine != Engine::Docker {
+            return Err(Error::invalid(format!("{} has no builders", engine.program())).help("--builder is for Docker"));
+        }
+        let log = gctx.cache.new_log(&format!("{}-{}", unit.id(), checkout(gctx)))?;
+        Ok(Self { gctx, unit, settings, engine, log, images: BTreeMap::new(), asks_stores: !settings.no_cache })
+    }
+
+    /// A store that fails only costs time, unless the result is to go there.
+    pub fn find(&mut self, stage: &Stage) -> Result<Option<Found>> {
+        if !self.asks_stores {
+            return Ok(None);
+        }
+        self.gctx.stores.find(&self.unit.cache_tag(stage)).or_else(|error| {
+            if self.settings.share == Some(Place::Registry) {
+                return Err(error);
+            }
+            self.asks_stores = false;
+            self.gctx.warn(&format!("{error}; building without it"));
+            Ok(None)
+        })
+    }
+
+    /// Whether the stage's image is at hand now.
+    fn take(&mut self, stage: &Stage) -> Result<bool> {
+        if !self.images.contains_key(stage)
+            && let Some(found) = self.find(stage)?
+        {
+            match self.gctx.stores.pull(found) {
+                Ok(image) => {
+                    (self.gctx.progress)(Event::Stage { name: &stage.to_string(), state: StageState::Prebuilt });
+                    self.images.insert(stage.clone(), image);
+                }
+                Err(error) => self.gctx.warn(&format!("{error}; building {stage} instead")),
+            }
+        }
+        Ok(self.images.contains_key(stage))
+    }
+
+    /// The stage whose image is at hand for building on this one, or for running it.
+    fn take_any(&mut self, stage: &Stage) -> Result<Option<Stage>> {
+        BuildUnit::stand_ins(stage)
+            .find_map(|stage| self.take(&stage).map(|taken| taken.then_some(stage)).transpose())
+            .transpose()
+    }
+
+    /// What has to be built before a stage.
+    fn missing(&mut self, stage: &Stage) -> Result<Vec<Stage>> {
+        let view = self.unit.view;
+        view.work(&view.inputs(stage), |input| Ok(self.take_any(input)?.is_some()))
+    }
+
+    /// The stage's image, with the same digest however it was come by. A package's holds only its prefix.
+    pub fn image(&mut self, stage: &Stage) -> Result<&LocalImage> {
+        if !self.take(stage)? {
+            let folder = self.gctx.cache.scratch()?;
+            let part =
+                if let Stage::Package(name) = stage { Part::Prefix(self.unit.view.package(name)) } else { Part::Whole };
+            self.run(stage, part, Output::Layout(folder.path()))?;
+            if !stage.is_reusable() {
+                self.unit.check_files(self.gctx.workspace)?;
+            }
+            let image = LocalImage::exported(folder, self.unit.key(stage))?;
+            if let Some(place) = self.settings.share.filter(|_| stage.is_reusable()) {
+                self.put(place, stage, &image)?;
+            }
+            self.images.insert(stage.clone(), image);
+        }
+        Ok(&self.images[stage])
+    }
+
+    /// Builds these stages, each on the one before, with nothing from a cache or a store. Keeps none of them.
+    pub fn afresh(&mut self, stages: &[Stage], settings: Settings<'a>) -> Result<Vec<LocalImage>> {
+        (self.settings, self.asks_stores) = (Settings { no_cache: true, ..settings }, false);
+        stages.iter().try_for_each(|stage| self.image(stage).map(drop))?;
+        Ok(stages.iter().filter_map(|stage| self.images.remove(stage)).collect())
+    }
+
+    /// The kernel's release and the host name, as a build sees them. The engine may be on another machine.
+    pub fn identify(&mut self) -> Result<(String, String)> {
+        let folder = self.gctx.cache.scratch()?;
+        self.run(&Stage::Base, Part::Probe, Output::Files(folder.path()))?;
+        let answer = fs::read_to_string(folder.path().join("probe"))?;
+        let (host, kernel) = answer.trim().split_once(' ').unwrap_or_default();
+        Ok((kernel.to_owned(), host.to_owned()))
+    }
+
+    fn check_consent(&self, stage: &Stage) -> Result<()> {
+        consent::check_stages(self.gctx.workspace, self.unit.view, std::slice::from_ref(stage))
+    }
+
+    /// A folder with the artifacts, which goes away with the value.
+    pub fn artifacts(&mut self) -> Result<TempDir> {
+        self.check_consent(&Stage::Artifacts)?;
+        let folder = self.gctx.cache.scratch()?;
+        self.run(&Stage::Artifacts, Part::Whole, Output::Files(folder.path()))?;
+        Ok(folder)
+    }
+
+    fn put(&self, place: Place, stage: &Stage, image: &LocalImage) -> Result<()> {
+        self.check_consent(stage)?;
+        let cache_tag = self.unit.cache_tag(stage);
+        self.gctx.stores.put(place, &cache_tag, image)?;
+        self.gctx.say(&format!("{:>10} {cache_tag}", if place == Place::Registry { "Pushed" } else { "Saved" }));
+        Ok(())
+    }
+
+    /// Sees to it that a stage's image is in a place, and returns its digest. What the registry has is not handed over.
+    pub fn store(&mut self, place: Place, stage: &Stage) -> Result<Digest> {
+        self.check_consent(stage)?;
+        let found = self.find(stage)?;
+        if let Some(found) = found.as_ref().filter(|found| found.place == place || place == Place::Directory) {
+            return Ok(found.digest());
+        }
+        let digest = self.image(stage)?.digest();
+        if found.is_some() || !stage.is_reusable() || self.settings.share != Some(place) {
+            self.put(place, stage, &self.images[stage])?;
+        }
+        Ok(digest)
+    }
+
+    /// Makes a build context in `scratch` of exactly the files that are in the project's key, if they are needed.
+    fn context(&self, work: &[Stage], scratch: &Path) -> Result<PathBuf> {
+        let Some(selector) = self.unit.selector.as_ref().filter(|_| work.contains(&Stage::Build)) else {
+            return Ok(scratch.to_owned());
+        };
+        self.unit.check_files(self.gctx.workspace)?;
+        // BuildKit keeps a context by its folder's name, and takes a file of the same size and time for unchanged.
+        let folder = scratch.join(Digest::of_document(&(self.unit.files, self.settings.perturb_host)).short());
+        let from = self.gctx.workspace.root.join(&*selector.folder);
+        tree::copy(&self.unit.tree, &from, &folder.join(&*selector.folder), self.settings.perturb_host)?;
+        Ok(folder)
+    }
+
+    fn tag(&self, stage: &Stage) -> String {
+        format!("localhost/envgen/{}:{}", self.unit.image.name, self.unit.cache_tag(stage).tag)
+    }
+
+    /// The digest of the image that an earlier run has put under the stage's tag, if that is still there.
+    fn already_loaded(&self, stage: &Stage) -> Option<(String, Digest)> {
+        let tag = self.tag(stage);
+        let id = self.engine.image_id(&tag).filter(|_| !self.settings.no_cache)?;
+        let digest = self.gctx.cache.recall("images", &format!("{} {id}", self.unit.key(stage)))?;
+        Some((tag, digest.parse().ok()?))
+    }
+
+    /// Puts the stage's image into the engine's store, and returns its tag and digest.
+    pub fn load(&mut self, stage: &Stage) -> Result<(String, Digest)> {
+        if let Some(loaded) = self.already_loaded(stage) {
+            return Ok(loaded);
+        }
+        let (tag, engine) = (self.tag(stage), self.engine);
+        let image = self.image(stage)?;
+        engine.load(image, &tag)?;
+        let (digest, id) = (image.digest(), engine.image_id(&tag).unwrap_or_default());
+        self.gctx.cache.keep("images", &format!("{} {id}", self.unit.key(stage)), &digest.to_string())?;
+        Ok((tag, digest))
+    }
+
+    /// The quickest way to something that can be run as this stage, or as a `part` of it. Returns its tag.
+    pub fn runnable(&mut self, stage: &Stage, part: Part<'_>) -> Result<String> {
+        if *stage == Stage::Build && matches!(part, Part::Whole) {
+            if let Some((tag, _)) = BuildUnit::stand_ins(stage).find_map(|stage| self.already_loaded(&stage)) {
+                return Ok(tag);
+            }
+            if let Some(taken) = self.take_any(stage)? {
+                return Ok(self.load(&taken)?.0);
+            }
+        }
+        let (name, view) = (part.target(stage), self.unit.view);
+        let tag = format!("{}-{}-{name}-{}", view.variant, view.platform.arch(), checkout(self.gctx));
+        let tag = format!("localhost/envgen/{}:{tag}", self.unit.image.name);
+        self.run(stage, part, Output::Tag(&tag))?;
+        Ok(tag)
+    }
+
+    /// `build`, in folders that are kept for this checkout and variant until more than the project's files changes.
+    pub fn incremental(&mut self) -> Result<String> {
+        let id = Digest::of_document(&(checkout(self.gctx), self.unit.id(), self.unit.view.compiled(None)));
+        self.runnable(&Stage::Build, Part::Incremental { id, files: self.unit.files })
+    }
+
+    fn run(&mut self, stage: &Stage, part: Part<'_>, output: Output<'_>) -> Result<()> {
+        if self.settings.share.is_some() {
+            // One at a time, so that a later failure loses none of them.
+            for input in self.missing(stage)?.iter().filter(|input| input.is_reusable()) {
+                self.image(input)?;
+            }
+        }
+        let (gctx, &BuildUnit { image, view, kit, .. }) = (self.gctx, self.unit);
+        let work = [self.missing(stage)?, vec![stage.clone()]].concat();
+        gctx.fetcher.fetch_all(&view.downloads_of(&work), false)?;
+        view.seed().map(|deb| gctx.fetcher.extract_seed(&deb, false)).transpose()?;
+
+        let at_hand = |input: Stage| {
+            BuildUnit::stand_ins(&input).find_map(|stage| self.images.get(&stage)).map(|image| (input, image))
+        };
+        let taken: BTreeMap<Stage, &LocalImage> =
+            work.iter().flat_map(|stage| view.inputs(stage)).filter_map(at_hand).collect();
+        let prebuilt: Prebuilt = taken.iter().map(|(stage, image)| (stage.clone(), prebuilt_name(image))).collect();
+        let base = view.base_image_of(&work).map(|(_, image)| image.oci_manifest()).map(|manifest| {
+            LocalImage::linked(gctx.cache.scratch()?, manifest.to_bytes(), manifest, &gctx.cache.files())
+        });
+        let base = base.transpose()?;
+        let sources = Sources::Context { base: base.as_ref().map(prebuilt_name) };
+        let text = dockerfile(&image.name, view, kit, &sources, &prebuilt, part, Context::Project)?;
+
+        let Settings { builder, jobs, no_cache, perturb_host, .. } = self.settings;
+        let scratch = gctx.cache.scratch()?;
+        let program = self.engine.program();
+        gctx.say(&match part {
+            Part::Probe => "Asking the builder for its kernel and its name".to_owned(),
+            _ => format!("Building {} ({}) up to `{stage}` with {program}", image.name, view.variant),
+        });
+        if matches!(output, Output::Layout(_)) && self.images.is_empty() && !self.engine.is_reproducible(builder) {
+            gctx.warn("this Docker cannot export reproducibly: turn its containerd image store on, or pass --builder");
+        }
+        let build = Build {
+            dockerfile: &text,
+            context: &self.context(&work, scratch.path())?,
+            downloads: &gctx.cache.files(),
+            prebuilt: taken.into_values().chain(&base).collect(),
+            platform: view.platform,
+            target: &part.target(stage),
+            output,
+            builder,
+            jobs,
+            no_cache,
+            perturb_host,
+            log: &self.log,
+        };
+        self.engine.build(&build, gctx.progress)
+    }
+}
+
+/// Two checkouts on one machine must not test each other's images.
+fn checkout(gctx: &GlobalContext<'_>) -> String {
+    Digest::of(gctx.workspace.root.as_os_str().as_encoded_bytes()).short()[..8].to_owned()
+}

@@ -1,0 +1,163 @@
+//! One run of an engine's builder.
+
+use std::io::Write as _;
+use std::os::unix::process::CommandExt as _;
+use std::path::Path;
+use std::process::Command;
+
+use fs_err as fs;
+use rustix::process::Signal;
+
+use super::log::Follower;
+use super::{Engine, stream};
+use crate::build::store::LocalImage;
+use crate::host::progress::{Event, Progress};
+use crate::render::{CACHE_CONTEXT, SOURCE_DATE_EPOCH};
+use crate::types::digest::Digest;
+use crate::types::error::Result;
+use crate::types::platform::Platform;
+
+/// On a busy machine BuildKit misses deadlines of its own, such as that for recording a build that has succeeded
+/// (moby/buildkit#3966). It keeps what it has built, so another try is short.
+const TRIES: u32 = 4;
+
+pub struct Build<'a> {
+    pub dockerfile: &'a str,
+    pub context: &'a Path,
+    pub downloads: &'a Path,
+    /// The images that the Dockerfile names by [`prebuilt_name`].
+    pub prebuilt: Vec<&'a LocalImage>,
+    pub platform: Platform,
+    pub target: &'a str,
+    pub output: Output<'a>,
+    pub builder: Option<&'a str>,
+    pub jobs: Option<u32>,
+    pub no_cache: bool,
+    /// Runs the engine in another time zone and with another umask, to show that neither matters.
+    pub perturb_host: bool,
+    /// It is added to.
+    pub log: &'a Path,
+}
+
+#[derive(Clone, Copy)]
+pub enum Output<'a> {
+    /// Into the engine's own store, under this tag. That is quick, but Docker leaves the files' times as they are.
+    Tag(&'a str),
+    /// Into this folder as an OCI layout, reproducibly.
+    Layout(&'a Path),
+    /// The stage's files, into this folder.
+    Files(&'a Path),
+}
+
+pub fn prebuilt_name(image: &LocalImage) -> String {
+    format!("localhost/envgen/prebuilt:{}", image.digest().short())
+}
+
+/// `--output` and `--mount` are lines of CSV.
+pub(super) fn csv(key: &str, folder: &Path) -> String {
+    let field = format!("{key}={}", folder.display());
+    if field.contains([',', '"']) { format!("\"{}\"", field.replace('"', "\"\"")) } else { field }
+}
+
+impl Engine {
+    pub fn build(self, build: &Build<'_>, progress: Progress<'_>) -> Result<()> {
+        let scratch = tempfile::tempdir()?;
+        // Only BuildKit with a store of its own can write a layout itself. Otherwise the image is saved after the build.
+        let saved = match build.output {
+            Output::Layout(folder) if !self.exports_layouts(build.builder) => Some(folder),
+            _ => None,
+        };
+        let passing =
+            format!("localhost/envgen/export:{}", Digest::of(scratch.path().as_os_str().as_encoded_bytes()).short());
+        let output = saved.map_or(build.output, |_| Output::Tag(&passing));
+        if self != Self::Docker {
+            build.prebuilt.iter().try_for_each(|image| self.load(image, &prebuilt_name(image)))?;
+        }
+
+        let mut log = fs::OpenOptions::new().create(true).append(true).open(build.log)?;
+        for tries in 1.. {
+            let mut command = self.build_command(build, output, scratch.path())?;
+            command.arg(build.context);
+            // On SIGINT or SIGTERM podman may end before its step does, which then runs on. So Ctrl-C must not reach it.
+            let stop = if self == Self::Podman {
+                command.process_group(0);
+                Signal::HUP
+            } else {
+                Signal::TERM
+            };
+            let mut follower = Follower::new(self, progress);
+            let status = stream(command, None, stop, |line| {
+                progress(Event::Log(line));
+                follower.read(line);
+                writeln!(log, "{line}")
+            })?;
+            if status.success() {
+                break;
+            }
+            if !follower.has_timed_out || tries == TRIES {
+                return Err(follower.failure().help(format!("the whole log is in {}", build.log.display())));
+            }
+            progress(Event::Status("BuildKit was too busy to finish, so it is asked again"));
+        }
+        saved.map_or(Ok(()), |folder| self.save(&passing, folder))
+    }
+
+    /// Docker's older image store cannot, and leaves the times of the build in the image.
+    pub fn is_reproducible(self, builder: Option<&str>) -> bool {
+        self != Self::Docker || self.exports_layouts(builder)
+    }
+
+    fn exports_layouts(self, builder: Option<&str>) -> bool {
+        let says = |args: &[&str], words: &str| self.ask(args).is_ok_and(|answer| answer.contains(words));
+        let has_own_store = || {
+            let answer = self.ask(&[&["buildx", "inspect"], builder.as_slice()].concat()).unwrap_or_default();
+            answer.lines().filter_map(|line| line.strip_prefix("Driver:")).any(|driver| driver.trim() != "docker")
+        };
+        self == Self::Docker
+            && (says(&["info", "--format", "{{.DriverStatus}}"], "io.containerd.snapshotter") || has_own_store())
+    }
+
+    fn build_command(self, build: &Build<'_>, output: Output<'_>, scratch: &Path) -> Result<Command> {
+        let (dockerfile, ignore) = (scratch.join("Dockerfile"), scratch.join("Dockerfile.dockerignore"));
+        fs::write(&dockerfile, build.dockerfile)?;
+        // The context has been filtered already, and may hold the project's own ignore files.
+        fs::write(&ignore, "")?;
+
+        let mut command = Command::new(if build.perturb_host { "sh" } else { self.program() });
+        if build.perturb_host {
+            command.args(["-c", r#"umask 077 && exec "$@""#, "sh", self.program()]).env("TZ", "ODD-13:45");
+        }
+        if self == Self::Docker {
+            command.args(["buildx", "build", "--progress=plain", "--provenance=false"]);
+            command.args(build.builder.map(|builder| format!("--builder={builder}")));
+            command.arg(format!("--build-arg=SOURCE_DATE_EPOCH={SOURCE_DATE_EPOCH}"));
+            command.args(build.prebuilt.iter().map(|image| {
+                let (name, folder) = (prebuilt_name(image), image.folder().display());
+                format!("--build-context={name}=oci-layout://{folder}@sha256:{}", image.digest())
+            }));
+        } else {
+            command
+                .args(["build", "--layers", "--force-rm", "--pull=never", "--rewrite-timestamp"])
+                .args(self.limits());
+            command.arg(format!("--source-date-epoch={SOURCE_DATE_EPOCH}")).arg("--ignorefile").arg(ignore);
+        }
+        match output {
+            Output::Tag(tag) => command.arg(format!("--tag={tag}")).args((self == Self::Docker).then_some("--load")),
+            Output::Files(folder) => command.arg(format!("--output=type=local,{}", csv("dest", folder))),
+            // Without force, a layer that the cache has compressed in another way would stay that way.
+            Output::Layout(folder) => command.arg(format!(
+                "--output=type=oci,tar=false,rewrite-timestamp=true,compression=zstd,force-compression=true,{}",
+                csv("dest", folder)
+            )),
+        };
+        command.arg("--file").arg(dockerfile).arg(format!("--target={}", build.target));
+        command.arg(format!("--platform={}", build.platform));
+        command.arg(format!("--build-context={CACHE_CONTEXT}={}", build.downloads.display()));
+        command.args(build.no_cache.then_some("--no-cache"));
+        if let Some(jobs) = build.jobs {
+            fs::write(scratch.join("jobs"), jobs.to_string())?;
+            command.arg(format!("--secret=id=jobs,src={}", scratch.join("jobs").display()));
+        }
+        Ok(command)
+    }
+}

@@ -1,0 +1,65 @@
+//! Moves images into and out of an engine's own store.
+
+use std::io::{BufWriter, Seek as _};
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use super::Engine;
+use crate::build::store::LocalImage;
+use crate::types::error::{Error, Result};
+
+impl Engine {
+    /// The engine's own name for the bytes under a tag.
+    pub fn image_id(self, tag: &str) -> Option<String> {
+        match self {
+            Self::Buildah => self.ask(&["inspect", "--type=image", "--format={{.FromImageID}}", tag]).ok(),
+            Self::Docker | Self::Podman => self.ask(&["image", "inspect", "--format={{.Id}}", tag]).ok(),
+        }
+    }
+
+    pub fn tag(self, image: &str, tag: &str) -> Result<()> {
+        self.tell(&["tag", image, tag]).map(drop)
+    }
+
+    pub fn load(self, image: &LocalImage, tag: &str) -> Result<()> {
+        if self != Self::Docker {
+            let id = self.tell(&["pull", "--quiet", &format!("oci:{}", image.folder().display())])?;
+            return self.tag(id.lines().last().unwrap_or_default(), tag);
+        }
+        let mut command = Command::new(self.program());
+        let mut child =
+            command.arg("load").stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
+        let written =
+            child.stdin.take().map(|stdin| image.write_archive(tag, BufWriter::with_capacity(1 << 20, stdin)));
+        let output = child.wait_with_output()?;
+        if !output.status.success() {
+            return Err(Error::failed("docker load failed").note(String::from_utf8_lossy(&output.stderr).trim()));
+        }
+        Ok(written.unwrap_or(Ok(()))?)
+    }
+
+    /// Writes an OCI layout, and takes the tag away.
+    pub(super) fn save(self, tag: &str, folder: &Path) -> Result<()> {
+        if self != Self::Docker {
+            let to = format!("oci:{}", folder.display());
+            self.tell(&["push", "--quiet", "--compression-format=zstd", "--force-compression", tag, &to])?;
+            // Removing an image's last name would remove its layers from the build cache too.
+            let id = self.image_id(tag).unwrap_or_default();
+            self.tag(tag, &format!("localhost/envgen/export:{}", id.get(..16).unwrap_or("last")))?;
+            return self.tell(&["rmi", tag]).map(drop);
+        }
+        let mut archive = tempfile::tempfile_in(folder)?;
+        let output = Command::new(self.program()).args(["save", tag]).stdout(archive.try_clone()?).output()?;
+        self.tell(&["rmi", tag])?;
+        archive.rewind()?;
+        if !output.status.success()
+            || tar::Archive::new(archive).unpack(folder).is_err()
+            || !folder.join("index.json").exists()
+        {
+            return Err(Error::failed("docker save wrote no OCI layout")
+                .note(String::from_utf8_lossy(&output.stderr).trim())
+                .help("upgrade to Docker 25, or pass --builder"));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,185 @@
+//! Follows an engine's log, to tell which stage is building or cached, and which one failed.
+
+use std::collections::{HashMap, VecDeque};
+use std::time::{Duration, Instant};
+
+use super::Engine;
+use crate::host::progress::{Event, Progress, StageState};
+use crate::types::error::Error;
+
+const TAIL: usize = 30;
+
+/// The lines that are shown of an error that came before the tail.
+const CONTEXT: usize = 6;
+
+/// What is shown of a log. CMake and a parallel `make` go on for long after the error.
+#[derive(Default)]
+struct Tail {
+    last: VecDeque<String>,
+    first_error: Vec<String>,
+}
+
+impl Tail {
+    fn push(&mut self, line: &str) {
+        self.last.push_back(line.chars().take(400).collect());
+        let is_error =
+            |line: &str| ["error: ", "CMake Error", "undefined reference"].iter().any(|mark| line.contains(mark));
+        if self.last.len() > TAIL
+            && let Some(old) = self.last.pop_front()
+            && self.first_error.len() < CONTEXT
+            && (!self.first_error.is_empty() || is_error(&old))
+        {
+            self.first_error.push(old);
+        }
+    }
+
+    fn notes(self) -> impl Iterator<Item = String> {
+        let first =
+            (!self.first_error.is_empty()).then(|| format!("its first error is:\n{}", self.first_error.join("\n")));
+        let last = match Vec::from(self.last).join("\n") {
+            lines if lines.is_empty() => "it printed nothing".to_owned(),
+            lines => format!("its log ends with:\n{lines}"),
+        };
+        first.into_iter().chain([last])
+    }
+}
+
+/// One `RUN`.
+struct Step {
+    stage: String,
+    started: Option<Instant>,
+    /// For its turn, by BuildKit's clock.
+    waited: Option<Duration>,
+    tail: Tail,
+}
+
+fn seconds(text: &str) -> Option<Duration> {
+    Duration::try_from_secs_f64(text.parse().ok()?).ok()
+}
+
+pub struct Follower<'a> {
+    engine: Engine,
+    progress: Progress<'a>,
+    /// The steps that have not ended, by BuildKit's number. buildah runs one at a time, under the empty name.
+    steps: HashMap<String, Step>,
+    buildah_stage: String,
+    failed: Option<Step>,
+    /// Whether BuildKit's last word is that it has missed a deadline of its own.
+    pub has_timed_out: bool,
+    tail: Tail,
+}
+
+impl<'a> Follower<'a> {
+    pub fn new(engine: Engine, progress: Progress<'a>) -> Self {
+        Self {
+            engine,
+            progress,
+            steps: HashMap::new(),
+            buildah_stage: String::new(),
+            failed: None,
+            has_timed_out: false,
+            tail: Tail::default(),
+        }
+    }
+
+    pub fn read(&mut self, line: &str) {
+        self.tail.push(line);
+        if self.engine == Engine::Docker { self.buildkit(line) } else { self.buildah(line) }
+    }
+
+    /// `#7 [pkg-zlib 1/1] RUN ...`, then `#7 CACHED`, or `#7 0.25 output` and `#7 DONE 3.1s`.
+    fn buildkit(&mut self, line: &str) {
+        if let Some(error) = line.strip_prefix("ERROR: ") {
+            let is_deadline = error.contains("DeadlineExceeded") || error.contains("context deadline exceeded");
+            self.has_timed_out = is_deadline && !error.contains("exit code: ");
+        }
+        let Some((id, rest)) = line.strip_prefix('#').and_then(|line| line.split_once(' ')) else { return };
+        let (word, output) = rest.split_once(' ').unwrap_or((rest, ""));
+        if let Some((name, _)) = rest.strip_prefix('[').and_then(|rest| rest.split_once("] RUN ")) {
+            self.begin(id, name.split_whitespace().rev().nth(1).unwrap_or(name));
+        } else if let Some(time) = seconds(word) {
+            self.steps.get_mut(id).map(|step| step.waited.get_or_insert(time));
+            self.output(id, output);
+        } else if matches!(word, "CACHED" | "DONE") {
+            // BuildKit holds back the output of all steps but one, so only it knows how long this one took.
+            self.end(id, seconds(output.trim_end_matches('s')));
+        } else if word == "ERROR:" {
+            self.fail(id);
+        }
+    }
+
+    /// `[7/9] STEP 1/2: FROM base AS pkg-zlib`, a `RUN` step, then `--> Using cache ID`, or output and `--> ID`.
+    fn buildah(&mut self, line: &str) {
+        let step = line
+            .strip_prefix('[')
+            .and_then(|line| line.split_once("] STEP "))
+            .and_then(|(_, step)| step.split_once(": "));
+        let is_id = |text: &str| text.len() >= 11 && text.bytes().all(|b| b.is_ascii_hexdigit());
+        if let Some((_, instruction)) = step {
+            self.end("", None);
+            if let Some((_, stage)) = instruction.strip_prefix("FROM ").and_then(|rest| rest.rsplit_once(" AS ")) {
+                self.buildah_stage = stage.to_owned();
+            } else if instruction.starts_with("RUN ") {
+                self.begin("", &self.buildah_stage.clone());
+            }
+        } else if line.strip_prefix("--> ").is_some_and(|rest| is_id(rest.trim_start_matches("Using cache "))) {
+            self.end("", None);
+        } else if line.starts_with("Error: building at STEP") {
+            self.fail("");
+        } else if !line.starts_with("time=\"") {
+            self.output("", line);
+        }
+    }
+
+    fn begin(&mut self, id: &str, stage: &str) {
+        self.steps.entry(id.to_owned()).or_insert_with(|| Step {
+            stage: stage.to_owned(),
+            started: None,
+            waited: None,
+            tail: Tail::default(),
+        });
+    }
+
+    /// Every step that is worth reporting prints something as soon as it runs.
+    fn output(&mut self, id: &str, line: &str) {
+        let Some(step) = self.steps.get_mut(id) else { return };
+        if step.started.is_none() {
+            step.started = Some(Instant::now());
+            (self.progress)(Event::Stage { name: &step.stage, state: StageState::Building });
+        }
+        line.strip_prefix("envgen: warning: ").inspect(|warning| (self.progress)(Event::Warning(warning)));
+        step.tail.push(line);
+    }
+
+    fn end(&mut self, id: &str, time: Option<Duration>) {
+        let Some(step) = self.steps.remove(id) else { return };
+        let time = time.zip(step.waited).map(|(time, waited)| time.saturating_sub(waited));
+        let state = step
+            .started
+            .map_or(StageState::Cached, |started| StageState::Built(time.unwrap_or_else(|| started.elapsed())));
+        (self.progress)(Event::Stage { name: &step.stage, state });
+    }
+
+    /// The first failure is the cause; BuildKit then cancels the other steps.
+    fn fail(&mut self, id: &str) {
+        self.failed = self.failed.take().or_else(|| self.steps.remove(id));
+    }
+
+    pub fn failure(self) -> Error {
+        let (message, tail) = match self.failed {
+            None => (format!("{} failed", self.engine.program()), self.tail),
+            Some(Step { stage, tail, .. }) => {
+                let message = match (stage.strip_prefix("pkg-"), stage.strip_prefix("suite-")) {
+                    (Some(package), _) => format!("the package {package} failed to build"),
+                    (_, Some(suite)) => format!("the suite {suite} failed"),
+                    _ if stage == "build" => "the project failed to build".to_owned(),
+                    _ if stage == "install" => "the project failed to install".to_owned(),
+                    _ if stage == "smoke" => "the artifacts failed their smoke test".to_owned(),
+                    _ => format!("the stage {stage} failed"),
+                };
+                (message, tail)
+            }
+        };
+        Error::failed(message).notes(tail.notes())
+    }
+}

@@ -1,0 +1,163 @@
+//! Docker with buildx, buildah and podman.
+
+mod build;
+mod enter;
+mod gpu;
+mod images;
+mod interrupt;
+pub mod log;
+mod run;
+mod secrets;
+
+use std::io::{self, BufRead as _, BufReader, Write as _};
+use std::process::{Command, ExitStatus, Stdio};
+
+use fs_err as fs;
+use rustix::process::{Pid, Signal, kill_process};
+
+pub use self::build::{Build, Output, prebuilt_name};
+pub use self::enter::Enter;
+pub use self::gpu::{gpu_cards, gpu_count};
+pub use self::interrupt::pass_on_interrupt;
+pub use self::run::Run;
+pub use self::secrets::Secrets;
+use crate::types::error::{Error, Result};
+use crate::types::version::{Operator, Version};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Engine {
+    Docker,
+    Buildah,
+    Podman,
+}
+
+impl Engine {
+    /// The one that was chosen, or else the first that works.
+    pub fn find(chosen: Option<Self>) -> Result<Self> {
+        let mut notes = Vec::new();
+        for engine in chosen.map_or(vec![Self::Docker, Self::Buildah, Self::Podman], |engine| vec![engine]) {
+            match engine.check() {
+                Ok(()) => return Ok(engine),
+                Err(why) => notes.push(format!("{}: {why}", engine.program())),
+            }
+        }
+        Err(Error::failed("no container engine is ready")
+            .notes(notes)
+            .help("install and start Docker with buildx, or buildah or podman; `lock` and `render` need none"))
+    }
+
+    pub fn program(self) -> &'static str {
+        match self {
+            Self::Docker => "docker",
+            Self::Buildah => "buildah",
+            Self::Podman => "podman",
+        }
+    }
+
+    /// With its version, on which an image's digest depends.
+    pub fn describe(self) -> String {
+        format!("{} {}", self.program(), self.version().unwrap_or_default())
+    }
+
+    /// Whether NVIDIA's container toolkit is set up for it.
+    pub fn can_pass_gpus(self) -> bool {
+        match self {
+            Self::Docker => answer(Command::new("nvidia-container-runtime-hook").arg("-version")).is_ok(),
+            _ => answer(Command::new("nvidia-ctk").args(["cdi", "list"]))
+                .is_ok_and(|devices| devices.contains("nvidia.com/gpu")),
+        }
+    }
+
+    fn version(self) -> Result<String, String> {
+        let answer = self.ask(if self == Self::Docker {
+            &["version", "--format", "{{.Server.Version}}"][..]
+        } else {
+            &["--version"]
+        })?;
+        Ok(answer
+            .split_whitespace()
+            .find(|word| word.starts_with(|c: char| c.is_ascii_digit()))
+            .unwrap_or(&answer)
+            .to_owned())
+    }
+
+    /// The minimum versions are the first with heredocs, `COPY --link` and fixed timestamps.
+    fn check(self) -> Result<(), String> {
+        let minimum = match self {
+            Self::Docker => "23",
+            Self::Buildah => "1.41",
+            Self::Podman => "5.6",
+        };
+        let version: Version = self.version()?.parse()?;
+        if Operator::Less.holds(&version, &minimum.parse()?) {
+            return Err(format!("version {version} is older than {minimum}"));
+        }
+        if self == Self::Docker {
+            self.ask(&["buildx", "version"]).map_err(|_| "the buildx plugin is missing")?;
+        }
+        Ok(())
+    }
+
+    fn ask(self, args: &[impl AsRef<std::ffi::OsStr>]) -> Result<String, String> {
+        answer(Command::new(self.program()).args(args))
+    }
+
+    /// Runs a short command that is expected to work.
+    fn tell(self, args: &[&str]) -> Result<String> {
+        self.ask(args).map_err(|why| Error::failed(format!("{} {} failed", self.program(), args[0])).note(why))
+    }
+
+    /// As root, buildah and podman raise limits beyond what a container or a small machine allows, and then fail.
+    fn limits(self) -> Vec<String> {
+        let table = if self == Self::Docker {
+            String::new()
+        } else {
+            fs::read_to_string("/proc/self/limits").unwrap_or_default()
+        };
+        let limit = |(row, name): (&str, &str)| {
+            let hard: u64 =
+                table.lines().find_map(|line| line.strip_prefix(row))?.split_whitespace().nth(1)?.parse().ok()?;
+            Some(format!("--ulimit={name}={hard}:{hard}"))
+        };
+        [("Max open files", "nofile"), ("Max processes", "nproc")].into_iter().filter_map(limit).collect()
+    }
+}
+
+/// The output of a short command, or else its complaint.
+fn answer(command: &mut Command) -> Result<String, String> {
+    match command.stdin(Stdio::null()).output() {
+        Ok(output) if output.status.success() => Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned()),
+        Ok(output) => Err(String::from_utf8_lossy(&output.stderr).trim().to_owned()),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Err("not installed".to_owned()),
+        Err(error) => Err(error.to_string()),
+    }
+}
+
+/// Runs a command, and hands over each line of its output and its errors as it comes. `stop` ends it early.
+///
+/// After `input`, its stdin stays open until it has ended, or until envgen has.
+fn stream(
+    mut command: Command,
+    input: Option<String>,
+    stop: Signal,
+    mut each: impl FnMut(&str) -> io::Result<()>,
+) -> Result<ExitStatus> {
+    let (reader, writer) = io::pipe()?;
+    command.stdin(if input.is_some() { Stdio::piped() } else { Stdio::null() });
+    let mut child = command.stdout(writer.try_clone()?).stderr(writer).spawn()?;
+    let mut stdin = child.stdin.take();
+    if let Some((stdin, input)) = stdin.as_mut().zip(input) {
+        // A command that has ended already says why in its output.
+        let _ = stdin.write_all(input.as_bytes());
+    }
+    // The pipe ends only when this process has closed its own copies of the writer.
+    drop(command);
+    let status = interrupt::guard(&mut child, stop, |child| {
+        let read = BufReader::new(reader).split(b'\n').try_for_each(|line| each(&String::from_utf8_lossy(&line?)));
+        if read.is_err() {
+            let _ = kill_process(Pid::from_child(child), stop);
+        }
+        child.wait().and_then(|status| read.map(|()| status))
+    });
+    Ok(status??)
+}

@@ -1,0 +1,89 @@
+//! Runs a command in a fresh container.
+
+use std::io;
+use std::path::Path;
+use std::process::Command;
+
+use fs_err as fs;
+use rustix::process::Signal;
+
+use super::{Engine, Secrets, stream};
+use crate::types::error::{Error, Result};
+
+const OUTPUTS: &str = "/tmp/envgen-outputs";
+
+#[derive(Default)]
+pub struct Run<'a> {
+    pub image: &'a str,
+    pub command: &'a [String],
+    /// With these, the container ends when envgen does, however that ends. It then has no `outputs`.
+    pub secrets: Option<&'a Secrets>,
+    pub network: bool,
+    pub gpus: bool,
+    pub shm: Option<&'a str>,
+    /// Where what the command leaves in `$ENVGEN_OUTPUTS` is copied to.
+    pub outputs: Option<&'a Path>,
+}
+
+impl Engine {
+    /// The flags that a container is made with.
+    pub(super) fn creating(self, gpus: bool, shm: Option<&str>) -> Vec<String> {
+        let gpus =
+            gpus.then(|| if self == Self::Docker { "--gpus=all" } else { "--device=nvidia.com/gpu=all" }.to_owned());
+        let shm = shm.map(|size| format!("--shm-size={size}"));
+        ["--pull=never".to_owned()].into_iter().chain(self.limits()).chain(shm).chain(gpus).collect()
+    }
+
+    /// Returns the command's exit status, or `None` if a signal ended it.
+    pub fn run(self, run: &Run<'_>, mut each: impl FnMut(&str) -> io::Result<()>) -> Result<Option<i32>> {
+        let complain = |why: String| Error::failed(format!("{} cannot run {}", self.program(), run.image)).note(why);
+        let outputs =
+            run.outputs.map(|folder| fs::create_dir_all(folder).and_then(|()| fs::canonicalize(folder))).transpose()?;
+        let mut flags = vec![format!("--network={}", if run.network { "host" } else { "none" })];
+        flags.extend(outputs.as_ref().map(|_| format!("--env=ENVGEN_OUTPUTS={OUTPUTS}")));
+        let launcher = run.secrets.iter().flat_map(|_| Secrets::launcher()).map(str::to_owned);
+        let words: Vec<String> = launcher.chain(run.command.iter().cloned()).collect();
+
+        let mut create = vec![if self == Self::Buildah { "from" } else { "create" }.to_owned()];
+        create.extend(self.creating(run.gpus, run.shm));
+        if self == Self::Buildah {
+            create.push(run.image.into());
+        } else {
+            if run.secrets.is_some() {
+                flags.extend(["--interactive", "--rm", "--log-driver=none"].map(str::to_owned));
+            }
+            create.extend(flags.iter().cloned().chain([run.image.into()]).chain(words.iter().cloned()));
+        }
+        let container = self.ask(&create).map_err(complain)?;
+
+        let mut command = Command::new(self.program());
+        if self == Self::Buildah {
+            command.arg("run").args(flags);
+            command.args(outputs.iter().map(|folder| format!("--volume={}:{OUTPUTS}:z", folder.display())));
+            command.args([&container, "--"]).args(words);
+        } else {
+            command.args(["start", "--attach"]).args(run.secrets.map(|_| "--interactive")).arg(&container);
+        }
+        // Docker and podman would pass a gentler signal on to a first process that ignores it. Removing ends that one.
+        let stop = if self == Self::Buildah { Signal::TERM } else { Signal::KILL };
+        let status = match run.secrets {
+            Some(secrets) => stream(command, Some(secrets.input()), stop, |line| each(&secrets.mask(line))),
+            None => stream(command, None, stop, each),
+        };
+        // Copying, unlike a mount, works with a remote daemon and leaves the files to the user.
+        let copy =
+            |folder: &Path| self.ask(&["cp".into(), format!("{container}:{OUTPUTS}/."), folder.display().to_string()]);
+        let copied = outputs.as_deref().filter(|_| self != Self::Buildah).map(copy).transpose();
+        let _ = if self == Self::Buildah {
+            self.ask(&["rm", &container])
+        } else {
+            self.ask(&["rm", "--force", &container])
+        };
+
+        let status = status?;
+        if status.success() {
+            copied.map_err(complain)?;
+        }
+        Ok(status.code())
+    }
+}

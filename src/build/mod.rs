@@ -1,0 +1,10 @@
+//! Engines, the stores of images, and the builder that drives them.
+
+pub mod builder;
+pub mod consent;
+mod context;
+pub mod engine;
+pub mod store;
+pub mod unit;
+
+pub use self::context::GlobalContext;

@@ -1,0 +1,51 @@
+//! A folder as a store, for a CI job to leave to the next as an artifact.
+//!
+//! It has a file for each tag and no index, so that the folders of two jobs merge by being copied over each other.
+
+use std::path::{Path, PathBuf};
+
+use fs_err as fs;
+
+use super::{CacheTag, Store};
+use crate::ecosystem::oci::Descriptor;
+use crate::host::cache::{Cache, copy_atomically, write_atomically};
+use crate::host::workspace::unless_missing;
+use crate::types::error::Result;
+
+pub struct Directory<'a> {
+    pub folder: PathBuf,
+    pub cache: &'a Cache,
+}
+
+impl Directory<'_> {
+    fn tag(&self, tag: &CacheTag) -> PathBuf {
+        self.folder.join("tags").join(&tag.repository).join(&tag.tag)
+    }
+
+    fn blob(&self, blob: &Descriptor) -> PathBuf {
+        self.folder.join("blobs").join(blob.digest.to_string())
+    }
+}
+
+impl Store for Directory<'_> {
+    fn manifest(&self, tag: &CacheTag) -> Result<Option<Vec<u8>>> {
+        Ok(unless_missing(fs::read(self.tag(tag)))?)
+    }
+
+    fn has_blob(&self, _: &str, blob: &Descriptor) -> Result<bool> {
+        Ok(unless_missing(fs::metadata(self.blob(blob)))?.is_some_and(|file| file.len() == blob.size))
+    }
+
+    fn get_blob(&self, _: &str, blob: &Descriptor) -> Result<bool> {
+        let copied = unless_missing(copy_atomically(&self.blob(blob), &self.cache.file(&blob.digest)))?;
+        Ok(copied.is_some() && self.cache.has(&blob.digest, true)?)
+    }
+
+    fn put_blob(&self, _: &str, blob: &Descriptor, path: &Path) -> Result<()> {
+        Ok(copy_atomically(path, &self.blob(blob))?)
+    }
+
+    fn put_manifest(&self, tag: &CacheTag, bytes: &[u8]) -> Result<()> {
+        Ok(write_atomically(&self.tag(tag), bytes)?)
+    }
+}

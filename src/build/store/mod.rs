@@ -1,0 +1,210 @@
+//! Built images, kept under their keys: in a registry, or in a folder that CI jobs hand on.
+//!
+//! A tag is written only after every blob that it refers to, and an image is used only if its configuration, which is
+//! checked by digest, names the full key. So a push that is cut off or raced leaves nothing wrong behind.
+
+mod directory;
+mod layout;
+mod registry;
+mod tag;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, PoisonError};
+
+use fs_err as fs;
+use serde_json::json;
+
+use self::directory::Directory;
+pub use self::layout::LocalImage;
+use self::registry::Registry;
+pub use self::tag::{CACHE, CacheTag};
+use crate::ecosystem::oci::{Descriptor, Manifest, key_of, with_key};
+use crate::host::cache::Cache;
+use crate::host::parallel::for_each;
+use crate::host::progress::{Event, Progress};
+use crate::net::Fetcher;
+use crate::types::digest::Digest;
+use crate::types::error::{Error, Result};
+use crate::types::namespace::Namespace;
+
+const MAX_CONFIG: u64 = 16 << 20;
+
+trait Store: Sync {
+    fn manifest(&self, tag: &CacheTag) -> Result<Option<Vec<u8>>>;
+    fn has_blob(&self, repository: &str, blob: &Descriptor) -> Result<bool>;
+    /// Puts it into the cache, checked. `false` if it is not there.
+    fn get_blob(&self, repository: &str, blob: &Descriptor) -> Result<bool>;
+    fn put_blob(&self, repository: &str, blob: &Descriptor, path: &Path) -> Result<()>;
+    fn put_manifest(&self, tag: &CacheTag, bytes: &[u8]) -> Result<()>;
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Place {
+    Registry,
+    Directory,
+}
+
+/// An image that carries the key of its slot.
+pub struct Found {
+    tag: CacheTag,
+    pub place: Place,
+    bytes: Vec<u8>,
+    manifest: Manifest,
+}
+
+impl Found {
+    pub fn digest(&self) -> Digest {
+        Digest::of(&self.bytes)
+    }
+}
+
+pub struct Stores<'a> {
+    registry: Option<Registry<'a>>,
+    directory: Option<Directory<'a>>,
+    cache: &'a Cache,
+    progress: Progress<'a>,
+}
+
+impl<'a> Stores<'a> {
+    pub fn new(
+        registry: Option<&'a Namespace>,
+        directory: Option<PathBuf>,
+        fetcher: &'a Fetcher<'a>,
+        cache: &'a Cache,
+        progress: Progress<'a>,
+    ) -> Self {
+        let registry = registry.map(|namespace| Registry::new(namespace, fetcher));
+        Self { registry, directory: directory.map(|folder| Directory { folder, cache }), cache, progress }
+    }
+
+    pub fn has_registry(&self) -> bool {
+        self.registry.is_some()
+    }
+
+    pub fn require_registry(&self) -> Result<()> {
+        self.registry().map(drop)
+    }
+
+    fn registry(&self) -> Result<&Registry<'a>> {
+        let missing =
+            || Error::invalid("there is no registry").help("set `registry` in envgen.toml, or pass --registry");
+        self.registry.as_ref().ok_or_else(missing)
+    }
+
+    /// The nearest first.
+    fn all(&self) -> impl Iterator<Item = (Place, &dyn Store)> {
+        let directory = self.directory.iter().map(|store| (Place::Directory, store as &dyn Store));
+        directory.chain(self.registry.iter().map(|store| (Place::Registry, store as &dyn Store)))
+    }
+
+    /// What an engine can pull.
+    pub fn reference(&self, tag: &CacheTag, digest: Digest) -> Result<String> {
+        Ok(format!("{}/{tag}@sha256:{digest}", self.registry()?.namespace))
+    }
+
+    pub fn check_push(&self, repository: &str) -> Result<()> {
+        self.registry()?.check_access(repository)
+    }
+
+    /// An image that carries the slot's key, and lacks no blob.
+    pub fn find(&self, tag: &CacheTag) -> Result<Option<Found>> {
+        for (place, store) in self.all() {
+            let Some(bytes) = store.manifest(tag)? else { continue };
+            let fault = match serde_json::from_slice::<Manifest>(&bytes) {
+                Ok(manifest) if !self.missing_blobs(place, tag, &manifest)?.is_empty() => "has lost a layer".to_owned(),
+                Ok(manifest) if self.key_of(tag, &manifest)? == Some(tag.key) => {
+                    return Ok(Some(Found { tag: tag.clone(), place, bytes, manifest }));
+                }
+                _ if tag.is_by_key() => format!("does not carry the key {}", tag.key),
+                _ => continue,
+            };
+            (self.progress)(Event::Warning(&format!("{tag} {fault}, so it is not used")));
+        }
+        Ok(None)
+    }
+
+    /// The digest of whatever the registry has under the slot's tag.
+    pub fn digest(&self, tag: &CacheTag) -> Result<Option<Digest>> {
+        Ok(self.registry()?.manifest(tag)?.map(Digest::of))
+    }
+
+    /// The key that is carried by whatever the registry has under the slot's tag.
+    pub fn key(&self, tag: &CacheTag) -> Result<Option<Digest>> {
+        let manifest = self.registry()?.manifest(tag)?.and_then(|bytes| serde_json::from_slice(&bytes).ok());
+        manifest.map_or(Ok(None), |manifest| self.key_of(tag, &manifest))
+    }
+
+    fn key_of(&self, tag: &CacheTag, Manifest { config, .. }: &Manifest) -> Result<Option<Digest>> {
+        if config.size > MAX_CONFIG || !self.get_blob(tag, config)? {
+            return Ok(None);
+        }
+        Ok(key_of(&fs::read(self.cache.file(&config.digest))?))
+    }
+
+    fn store(&self, place: Place) -> Result<&dyn Store> {
+        Ok(match (place, &self.directory) {
+            (Place::Directory, Some(directory)) => directory,
+            _ => self.registry()?,
+        })
+    }
+
+    /// What a place lacks of an image. A handover need not have what the registry's cache has.
+    fn missing_blobs<'m>(&self, place: Place, tag: &CacheTag, manifest: &'m Manifest) -> Result<Vec<&'m Descriptor>> {
+        let (store, missing) = (self.store(place)?, Mutex::new(Vec::new()));
+        let beside = self.registry.as_ref().filter(|_| place == Place::Directory);
+        for_each(&manifest.blobs().collect::<Vec<_>>(), |blob| {
+            if !store.has_blob(&tag.repository, blob)?
+                && !beside.is_some_and(|registry| registry.has_blob(CACHE, blob).unwrap_or(false))
+            {
+                missing.lock().unwrap_or_else(PoisonError::into_inner).push(*blob);
+            }
+            Ok(())
+        })?;
+        Ok(missing.into_inner().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    /// A handover leaves out what the registry's cache has, so every store is asked.
+    fn get_blob(&self, tag: &CacheTag, blob: &Descriptor) -> Result<bool> {
+        if self.cache.has(&blob.digest, false)? {
+            return Ok(true);
+        }
+        for (_, store) in self.all() {
+            if store.get_blob(&tag.repository, blob)? || tag.repository != CACHE && store.get_blob(CACHE, blob)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    pub fn pull(&self, Found { tag, bytes, manifest, .. }: Found) -> Result<LocalImage> {
+        for_each(&manifest.layers, |layer| match self.get_blob(&tag, layer)? {
+            true => Ok(()),
+            false => Err(Error::failed(format!("a layer of {tag} is missing or damaged"))),
+        })?;
+        LocalImage::linked(self.cache.scratch()?, bytes, manifest, &self.cache.files())
+    }
+
+    pub fn put(&self, place: Place, tag: &CacheTag, image: &LocalImage) -> Result<()> {
+        let (store, missing) = (self.store(place)?, self.missing_blobs(place, tag, &image.manifest)?);
+        for_each(&missing, |blob| store.put_blob(&tag.repository, blob, &image.blob(&blob.digest)))?;
+        store.put_manifest(tag, &image.bytes)
+    }
+
+    /// Puts an image with no files there.
+    pub fn record(&self, place: Place, tag: &CacheTag) -> Result<()> {
+        // Some registries refuse an image without layers.
+        let layer = [0; 1024];
+        let rootfs = json!({ "type": "layers", "diff_ids": [format!("sha256:{}", Digest::of(layer))] });
+        let config = json!({ "architecture": "unknown", "os": "unknown", "rootfs": rootfs }).to_string();
+        let config = with_key(config.as_bytes(), tag.key).unwrap_or_default();
+        let manifest = Manifest {
+            config: Descriptor::of("application/vnd.oci.image.config.v1+json", &config),
+            layers: vec![Descriptor::of("application/vnd.oci.image.layer.v1.tar", &layer)],
+        };
+        let files = self.cache.scratch()?;
+        for bytes in [&config[..], &layer] {
+            fs::write(files.path().join(Digest::of(bytes).to_string()), bytes)?;
+        }
+        self.put(place, tag, &LocalImage::linked(self.cache.scratch()?, manifest.to_bytes(), manifest, files.path())?)
+    }
+}

@@ -1,0 +1,65 @@
+//! The names under which things are kept. Registries outlive releases, so these must never change.
+
+use std::fmt;
+
+use crate::lockfile::{LockedVariant, Stage};
+use crate::types::digest::Digest;
+use crate::types::name::Name;
+use crate::types::namespace::tag_safe;
+use crate::types::platform::Platform;
+
+/// The repository of what holds nothing of the project: packages, environments, and records of what has passed.
+pub const CACHE: &str = "envgen-cache";
+
+/// A tag, and the key that an image under it must carry.
+#[derive(Clone, Debug)]
+pub struct CacheTag {
+    pub repository: String,
+    pub tag: String,
+    pub key: Digest,
+}
+
+impl CacheTag {
+    fn by_key(repository: &str, kind: impl fmt::Display, key: Digest) -> Self {
+        Self { repository: repository.to_owned(), tag: format!("{kind}-{}", key.short()), key }
+    }
+
+    /// Where a build looks for a stage.
+    pub fn of(image: &Name, stage: &Stage, key: Digest) -> Self {
+        Self::by_key(if stage.is_reusable() { CACHE } else { image }, stage, key)
+    }
+
+    /// An empty image here says that the suite has passed.
+    pub fn passed(suite: &Name, key: Digest) -> Self {
+        Self::by_key(CACHE, format_args!("passed-{suite}"), key)
+    }
+
+    /// An empty image here says that a step has been done: `compiled` or `shipped`.
+    pub fn done(step: &str, key: Digest) -> Self {
+        Self::by_key(CACHE, step, key)
+    }
+
+    /// An empty image here carries the key of what the project's `publish` has last run on, for one job and release.
+    pub fn uploaded(job: &str, release: Option<&str>, key: Digest) -> Self {
+        Self { key, ..Self::by_key(CACHE, "published", Digest::of_document(&(job, release))) }
+    }
+
+    /// For people: `VARIANT[-RELEASE][-dev][-arm64]`.
+    pub fn published(image: &Name, view: LockedVariant<'_>, release: Option<&str>, stage: &Stage, key: Digest) -> Self {
+        let release = release.map(|release| tag_safe(release).chars().take(48).collect::<String>());
+        let arch = (view.platform != Platform::Amd64).then(|| view.platform.arch());
+        let parts = [Some(&**view.variant), release.as_deref(), (*stage == Stage::Dev).then_some("dev"), arch];
+        Self { repository: image.to_string(), tag: parts.into_iter().flatten().collect::<Vec<_>>().join("-"), key }
+    }
+
+    /// Whether the tag names the key, so that any other image under it is a fault.
+    pub fn is_by_key(&self) -> bool {
+        self.tag.ends_with(&self.key.short())
+    }
+}
+
+impl fmt::Display for CacheTag {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.repository, self.tag)
+    }
+}

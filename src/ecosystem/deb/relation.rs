@@ -1,0 +1,128 @@
+//! The relation fields of a `.deb`, as deb-control(5) gives them.
+
+use std::cmp::Ordering;
+use std::fmt;
+
+use debversion::Version;
+use globset::{Glob, GlobMatcher};
+
+use super::Deb;
+use crate::types::platform::Platform;
+
+#[derive(Clone, Debug)]
+pub struct Relation {
+    pub name: String,
+    bound: Option<(&'static str, Version)>,
+    /// In place of a bound, from `name=10.*+cuda12.*`.
+    pattern: Option<GlobMatcher>,
+}
+
+/// Relations of which one must hold.
+pub type Alternatives = Vec<Relation>;
+
+impl Relation {
+    fn parse(text: &str, platform: Platform) -> Result<Self, String> {
+        let invalid =
+            || format!("{:?} is not a Debian package: write `name`, `name=1.2-3` or `name (>= 1.2)`", text.trim());
+        let (name, bound) = text.split_at(text.find(['(', '=', '<', '>']).unwrap_or(text.len()));
+        // A package of another architecture keeps its qualifier, and so matches nothing.
+        let name = match name.trim().split_once(':') {
+            Some((name, arch)) if matches!(arch, "any" | "native") || arch == platform.arch() => name,
+            _ => name.trim(),
+        };
+        let valid = |b: u8| matches!(b, b'a'..=b'z' | b'0'..=b'9' | b'+' | b'-' | b'.' | b':');
+        if name.is_empty() || !name.bytes().all(valid) {
+            return Err(invalid());
+        }
+        let bound = match bound.trim_matches(['(', ')', ' ']) {
+            "" => None,
+            bound if bound.starts_with('=') && bound.contains('*') => {
+                let pattern = bound[1..].trim();
+                let is_plain = pattern.chars().all(|c| c.is_ascii_alphanumeric() || "*+-.:~".contains(c));
+                let pattern = Glob::new(pattern).ok().filter(|_| is_plain).ok_or_else(invalid)?;
+                return Ok(Self { name: name.to_owned(), bound: None, pattern: Some(pattern.compile_matcher()) });
+            }
+            bound => {
+                let operator = ["<<", "<=", ">>", ">=", "="].into_iter().find(|operator| bound.starts_with(operator));
+                let operator = operator.ok_or_else(invalid)?;
+                Some((operator, bound[operator.len()..].trim().parse().map_err(|_| invalid())?))
+            }
+        };
+        Ok(Self { name: name.to_owned(), bound, pattern: None })
+    }
+
+    /// A `Provides` without a version meets no relation that has one.
+    fn allows(&self, version: Option<&Version>) -> bool {
+        if let Some(pattern) = &self.pattern {
+            return version.is_some_and(|version| pattern.is_match(version.to_string()));
+        }
+        let Some((operator, bound)) = &self.bound else { return true };
+        version.is_some_and(|version| match version.cmp(bound) {
+            Ordering::Less => operator.starts_with('<'),
+            Ordering::Equal => operator.ends_with('='),
+            Ordering::Greater => operator.starts_with('>'),
+        })
+    }
+}
+
+impl fmt::Display for Relation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)?;
+        self.pattern.iter().try_for_each(|pattern| write!(f, " (= {})", pattern.glob()))?;
+        self.bound.iter().try_for_each(|(operator, version)| write!(f, " ({operator} {version})"))
+    }
+}
+
+pub fn parse(field: &str, platform: Platform) -> Result<Vec<Alternatives>, String> {
+    let groups = field.split(',').filter(|group| !group.trim().is_empty());
+    groups.map(|group| group.split('|').map(|text| Relation::parse(text, platform)).collect()).collect()
+}
+
+/// Checks what a user asks for, and gives it one spelling.
+pub fn normalise_request(text: &str, platform: Platform) -> Result<String, String> {
+    let alternatives = text.split('|').map(|text| Ok(Relation::parse(text, platform)?.to_string()));
+    Ok(alternatives.collect::<Result<Vec<_>, String>>()?.join(" | "))
+}
+
+/// A `.deb` with its relations parsed.
+#[derive(Debug)]
+pub struct Candidate {
+    pub deb: Deb,
+    pub version: Version,
+    pub pre_depends: Vec<Alternatives>,
+    pub depends: Vec<Alternatives>,
+    pub provides: Vec<Relation>,
+    /// `Conflicts` and `Breaks`, which mean the same for the finished set.
+    pub excludes: Vec<Relation>,
+}
+
+impl Candidate {
+    pub fn new(deb: Deb, platform: Platform) -> Result<Self, String> {
+        Ok(Self {
+            version: deb.version.parse().map_err(|_| format!("{:?} is not a Debian version", deb.version))?,
+            pre_depends: parse(&deb.pre_depends, platform)?,
+            depends: parse(&deb.depends, platform)?,
+            provides: parse(&deb.provides, platform)?.concat(),
+            excludes: [parse(&deb.conflicts, platform)?, parse(&deb.breaks, platform)?].concat().concat(),
+            deb,
+        })
+    }
+
+    pub fn satisfies(&self, relation: &Relation) -> bool {
+        let provides = |provided: &Relation| {
+            provided.name == relation.name && relation.allows(provided.bound.as_ref().map(|(_, version)| version))
+        };
+        (self.deb.name == relation.name && relation.allows(Some(&self.version))) || self.provides.iter().any(provides)
+    }
+
+    /// Its own name, and those it provides.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.provides.iter().map(|provided| provided.name.as_str()).chain([self.deb.name.as_str()])
+    }
+}
+
+impl fmt::Display for Candidate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.deb.name, self.deb.version)
+    }
+}

@@ -1,0 +1,14 @@
+//! Patterns of paths.
+
+use globset::{Glob, GlobBuilder};
+
+/// A pattern as bash reads it, which expands no braces there. A broken pattern stands for itself.
+pub fn glob(pattern: &str) -> Option<Glob> {
+    let build = |pattern: &str| GlobBuilder::new(pattern).literal_separator(true).backslash_escape(true).build().ok();
+    build(&pattern.replace('{', "\\{").replace('}', "\\}")).or_else(|| build(&globset::escape(pattern)))
+}
+
+/// The folders that lead to a path, from the outermost in, and then the path itself.
+pub fn ancestors(path: &str) -> impl Iterator<Item = &str> {
+    path.match_indices('/').map(|(end, _)| &path[..end]).chain([path])
+}

@@ -1,0 +1,13 @@
+//! Other people's formats.
+
+pub mod abi_policy;
+pub mod base_image;
+pub mod deb;
+pub mod distro;
+pub mod dockerignore;
+pub mod elf;
+pub mod gitignore;
+pub mod glob;
+pub mod gpu;
+pub mod oci;
+pub mod python;

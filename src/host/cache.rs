@@ -1,0 +1,209 @@
+//! Downloads by digest, and other things that are slow to get.
+
+use std::io::{self, Read as _, Write as _};
+use std::os::unix::fs::PermissionsExt as _;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::{Duration, SystemTime};
+use std::{env, fs::Permissions};
+
+use fs_err as fs;
+use tempfile::TempDir;
+
+use crate::host::workspace::unless_missing;
+use crate::render::SOURCE_DATE_EPOCH;
+use crate::types::digest::Digest;
+use crate::types::error::{Error, Result};
+
+/// What the names of envgen's own folders start with, inside the cache's.
+const OWN: &str = "envgen_";
+const LOG_HEAD: &str = "# A log of envgen's.\n";
+/// The hex digits of the kernel's boot ID that are used.
+const BOOT_DIGITS: u32 = 7;
+
+pub struct Cache {
+    pub root: PathBuf,
+}
+
+/// A variable that is set but empty counts as unset, as CI systems often leave them.
+pub fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+/// `to` gets the whole file or none of it.
+pub fn copy_atomically(from: &Path, to: &Path) -> io::Result<()> {
+    let folder = to.parent().unwrap_or(to);
+    fs::create_dir_all(folder)?;
+    let file = tempfile::NamedTempFile::new_in(folder)?;
+    fs::copy(from, file.path())?;
+    Ok(file.persist(to).map(drop)?)
+}
+
+/// Readers see the old file or the new one, never a part. A link stays a link, and a file keeps its mode.
+pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let old = unless_missing(fs::metadata(path))?;
+    if old.as_ref().is_some_and(|old| !old.is_file()) {
+        return fs::write(path, bytes);
+    }
+    let real = if old.is_some() { fs::canonicalize(path)? } else { std::path::absolute(path)? };
+    let folder = real.parent().unwrap_or(&real);
+    fs::create_dir_all(folder)?;
+    let write = || -> io::Result<()> {
+        let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+        if let Some(old) = old {
+            file.as_file().set_permissions(old.permissions())?;
+        }
+        file.write_all(bytes)?;
+        file.as_file().sync_data()?;
+        file.persist(&real)?;
+        Ok(())
+    };
+    write().map_err(|error| io::Error::new(error.kind(), format!("failed to write `{}`: {error}", path.display())))
+}
+
+/// What tells this start of the machine from others, where the system says so.
+fn boot() -> Option<u64> {
+    static BOOT: OnceLock<Option<u64>> = OnceLock::new();
+    let read = || {
+        let id = fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?;
+        u64::from_str_radix(id.get(..BOOT_DIGITS as usize)?, 16).ok()
+    };
+    *BOOT.get_or_init(read)
+}
+
+/// The time given to a file whose digest has been checked. Any write to it changes that, so it is checked again.
+///
+/// So does a new start of the machine, which may have lost the file's bytes. That spares a download the wait for the disk.
+fn checked_time() -> SystemTime {
+    SystemTime::UNIX_EPOCH + Duration::from_secs(SOURCE_DATE_EPOCH + boot().unwrap_or_default())
+}
+
+/// Whether it is [`checked_time`] of any start of any machine.
+fn is_checked_time(time: SystemTime) -> bool {
+    let first = SystemTime::UNIX_EPOCH + Duration::from_secs(SOURCE_DATE_EPOCH);
+    time.duration_since(first).is_ok_and(|since| since.as_secs() < 16_u64.pow(BOOT_DIGITS))
+}
+
+/// A note ends in a line with the digest of the rest.
+fn read_note(path: &Path) -> Option<String> {
+    let mut text = fs::read_to_string(path).ok()?;
+    let digest: Digest = text.split_off(text.rfind('\n')?).trim().parse().ok()?;
+    (Digest::of(&text) == digest).then_some(text)
+}
+
+impl Cache {
+    pub fn new() -> Result<Self> {
+        let shared = variable("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")));
+        let root = variable("ENVGEN_CACHE_DIR").map(PathBuf::from).or_else(|| Some(shared?.join("envgen")));
+        let root =
+            root.ok_or_else(|| Error::invalid("there is no home folder for the cache").help("set ENVGEN_CACHE_DIR"))?;
+        Ok(Self { root: std::path::absolute(root)? })
+    }
+
+    fn folder(&self, name: &str) -> Result<PathBuf> {
+        let folder = self.root.join(name);
+        fs::create_dir_all(&folder)
+            .map_err(|error| Error::from(error).help("set ENVGEN_CACHE_DIR to a writable folder"))?;
+        Ok(folder)
+    }
+
+    /// Complete downloads, each under its digest.
+    pub fn files(&self) -> PathBuf {
+        self.root.join("files")
+    }
+
+    pub fn file(&self, digest: &Digest) -> PathBuf {
+        self.files().join(digest.to_string())
+    }
+
+    pub fn partial(&self) -> Result<PathBuf> {
+        self.folder("partial")
+    }
+
+    /// Where uv and pip keep their caches.
+    pub fn python(&self) -> PathBuf {
+        self.root.join("python").join(OWN)
+    }
+
+    /// Starts a log afresh.
+    pub fn new_log(&self, name: &str) -> Result<PathBuf> {
+        let path = self.folder("logs")?.join(format!("{name}.log"));
+        fs::write(&path, LOG_HEAD)?;
+        Ok(path)
+    }
+
+    /// Whether envgen wrote what is at this path in one of the cache's folders, which may hold other things too.
+    pub fn owns(folder: &str, path: &Path) -> bool {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let is_digest = name.parse::<Digest>().is_ok();
+        let head = || {
+            let mut head = [0; LOG_HEAD.len()];
+            fs::File::open(path)?.read_exact(&mut head).map(|()| head)
+        };
+        match folder {
+            "python" | "scratch" => name.starts_with(OWN),
+            _ if !path.is_file() => false,
+            "logs" => head().is_ok_and(|head| head == LOG_HEAD.as_bytes()),
+            "files" if is_digest => fs::metadata(path).and_then(|file| file.modified()).is_ok_and(is_checked_time),
+            "files" => name.strip_suffix(".busybox").is_some_and(|deb| deb.parse::<Digest>().is_ok()),
+            "partial" => is_digest,
+            _ => is_digest && read_note(path).is_some(),
+        }
+    }
+
+    /// A folder for what is too large for `/tmp`. It goes away with the value.
+    pub fn scratch(&self) -> Result<TempDir> {
+        Ok(TempDir::with_prefix_in(OWN, self.folder("scratch")?)?)
+    }
+
+    /// Whether a file is there and intact. Unless `thorough`, one that is untouched since its last check is not read.
+    pub fn has(&self, digest: &Digest, thorough: bool) -> Result<bool> {
+        let Some(file) = unless_missing(fs::File::open(self.file(digest)))? else { return Ok(false) };
+        if !thorough && file.metadata()?.modified()? == checked_time() {
+            return Ok(true);
+        }
+        let intact = Digest::of_reader(&file)? == *digest;
+        if intact {
+            // In a read-only cache the file is simply checked again next time.
+            let _ = file.set_modified(checked_time());
+        }
+        Ok(intact)
+    }
+
+    /// Moves a checked download into place.
+    pub fn adopt(&self, file: &fs::File, digest: &Digest) -> Result<()> {
+        self.folder("files")?;
+        if boot().is_none() {
+            file.sync_data()?;
+        }
+        file.set_modified(checked_time())?;
+        Ok(fs::rename(file.path(), self.file(digest))?)
+    }
+
+    /// Copies a file in, under whatever digest it turns out to have.
+    pub fn import(&self, mut from: fs::File) -> Result<Digest> {
+        let scratch = self.scratch()?;
+        let mut copy = fs::File::create(scratch.path().join("file"))?;
+        io::copy(&mut from, &mut copy)?;
+        let digest = Digest::of_reader(fs::File::open(copy.path())?)?;
+        self.adopt(&copy, &digest)?;
+        Ok(digest)
+    }
+
+    fn note_path(&self, kind: &str, key: &str) -> PathBuf {
+        self.root.join(kind).join(Digest::of(key).to_string())
+    }
+
+    /// A text that was kept under a key, unless it has been damaged since.
+    pub fn recall(&self, kind: &str, key: &str) -> Option<String> {
+        read_note(&self.note_path(kind, key))
+    }
+
+    pub fn keep(&self, kind: &str, key: &str, text: &str) -> Result<()> {
+        if self.recall(kind, key).is_some_and(|kept| kept == text) {
+            return Ok(());
+        }
+        self.folder(kind)?;
+        Ok(write_atomically(&self.note_path(kind, key), format!("{text}\n{}", Digest::of(text)).as_bytes())?)
+    }
+}

@@ -1,0 +1,112 @@
+//! Puts artifacts or a suite's outputs into a folder that may hold the user's own files. Only what envgen wrote there is replaced.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use fs_err as fs;
+use serde::{Deserialize, Serialize};
+use walkdir::WalkDir;
+
+use crate::host::cache::{copy_atomically, write_atomically};
+use crate::host::workspace::unless_missing;
+use crate::types::digest::Digest;
+use crate::types::error::{Error, Result, list};
+
+/// In the folder: what envgen has written there.
+const RECORD: &str = ".envgen-export";
+
+#[derive(PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Item {
+    Folder,
+    File(Digest),
+    Link(PathBuf),
+    Other,
+}
+
+/// By their relative paths, so that a folder comes before what is in it.
+type Items = BTreeMap<PathBuf, Item>;
+
+/// `None` if there is none, or if a link leads to it. `root` is canonical.
+fn item(root: &Path, name: &Path) -> Result<Option<Item>> {
+    let path = root.join(name);
+    let folder = path.parent().unwrap_or(root);
+    if !folder.starts_with(root) || !fs::canonicalize(folder).is_ok_and(|real| real == folder) {
+        return Ok(None);
+    }
+    Ok(match unless_missing(fs::symlink_metadata(&path))? {
+        None => None,
+        Some(found) if found.is_dir() => Some(Item::Folder),
+        Some(found) if found.is_symlink() => Some(Item::Link(fs::read_link(path)?)),
+        Some(found) if found.is_file() => Some(Item::File(Digest::of_reader(fs::File::open(path)?)?)),
+        Some(_) => Some(Item::Other),
+    })
+}
+
+/// The relative paths of `root.join(name)` and of all that is in it.
+fn walk(root: &Path, name: &Path) -> Result<Vec<PathBuf>> {
+    let entries = WalkDir::new(root.join(name)).follow_root_links(false).sort_by_file_name().into_iter();
+    let name = |entry: walkdir::DirEntry| entry.path().strip_prefix(root).unwrap_or(entry.path()).to_owned();
+    entries.map(|entry| entry.map(name).map_err(|error| Error::failed(error.to_string()))).collect()
+}
+
+/// What earlier exports wrote, and nobody has changed since.
+fn own_items(folder: &Path) -> Result<Items> {
+    let record = unless_missing(fs::read(folder.join(RECORD)))?.unwrap_or_default();
+    let mut own = Items::new();
+    for (name, written) in serde_json::from_slice::<Items>(&record).unwrap_or_default() {
+        if item(folder, &name)?.as_ref() == Some(&written) {
+            own.insert(name, written);
+        }
+    }
+    Ok(own)
+}
+
+/// Copies what is in `from`, or else changes nothing. What is not in the way stays, and folders keep their modes.
+pub fn export(from: &Path, folder: &Path) -> Result<()> {
+    fs::create_dir_all(folder)?;
+    let (from, root) = (fs::canonicalize(from)?, fs::canonicalize(folder)?);
+    // Several variants may export at once. Some network file systems cannot lock.
+    let turn = std::fs::File::open(&root)?;
+    let _ = turn.lock();
+    let mut own = own_items(&root)?;
+    let (mut new, mut replaced, mut foreign) = (Items::new(), Vec::new(), Vec::new());
+    for name in walk(&from, Path::new(""))?.into_iter().skip(1) {
+        let Some(wanted) = item(&from, &name)? else { continue };
+        match item(&root, &name)? {
+            None => {}
+            // Its own file is written again all the same, since the mode may be new.
+            Some(found) if found == wanted && (found == Item::Folder || !own.contains_key(&name)) => continue,
+            Some(_) => match walk(&root, &name)? {
+                names if names.iter().all(|name| own.contains_key(name)) => replaced.extend(names),
+                _ => foreign.push(folder.join(&name)),
+            },
+        }
+        new.insert(name, wanted);
+    }
+    if !foreign.is_empty() {
+        let paths = list(foreign.iter().map(|path| path.display()));
+        return Err(Error::failed(format!("this would replace what envgen did not write: {paths}"))
+            .help("move that away, or name another folder"));
+    }
+
+    for name in replaced.iter().rev() {
+        match own.remove(name) {
+            Some(Item::Folder) => fs::remove_dir(root.join(name))?,
+            _ => fs::remove_file(root.join(name))?,
+        }
+    }
+    // The record goes first, so that an export that is cut off leaves only what the next one may replace.
+    let record: BTreeMap<_, _> = own.iter().chain(&new).map(|(name, item)| (name.to_string_lossy(), item)).collect();
+    write_atomically(&root.join(RECORD), &serde_json::to_vec(&record).map_err(io::Error::from)?)?;
+    for (name, item) in &new {
+        match item {
+            Item::Folder => fs::create_dir(root.join(name))?,
+            Item::Link(target) => fs::os::unix::fs::symlink(target, root.join(name))?,
+            Item::File(_) => copy_atomically(&from.join(name), &root.join(name))?,
+            Item::Other => {}
+        }
+    }
+    Ok(())
+}

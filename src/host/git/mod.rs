@@ -1,0 +1,93 @@
+//! Questions to the machine's git about the checkout that a workspace is in.
+
+mod revision;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+pub use self::revision::Revision;
+use crate::ecosystem::glob::ancestors;
+use crate::types::error::{Error, Result};
+
+/// The folder alone says which repository is meant. In a hook, git's variables would say otherwise.
+fn command(folder: &Path, args: &[&str]) -> Command {
+    let mut command = Command::new("git");
+    for variable in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"] {
+        command.env_remove(variable);
+    }
+    command
+        .args(["-c", "core.fsmonitor=", "-c", "core.precomposeUnicode=false", "--no-replace-objects"])
+        .args(args)
+        .current_dir(folder)
+        .stdin(Stdio::null());
+    command
+}
+
+fn cannot_run(error: std::io::Error) -> Error {
+    Error::failed(format!("git cannot be run: {error}")).help("install git")
+}
+
+fn git(folder: &Path, args: &[&str]) -> Result<Vec<u8>> {
+    let output = command(folder, args).output().map_err(cannot_run)?;
+    if output.status.success() {
+        Ok(output.stdout)
+    } else {
+        Err(Error::failed(format!("git {} failed", args[0])).note(String::from_utf8_lossy(&output.stderr).trim()))
+    }
+}
+
+fn line(folder: &Path, args: &[&str]) -> Result<String> {
+    Ok(String::from_utf8_lossy(&git(folder, args)?).trim_end_matches('\n').to_owned())
+}
+
+/// The path from the repository's root to a folder, if that is in one.
+pub fn prefix(folder: &Path) -> Option<String> {
+    line(folder, &["rev-parse", "--show-prefix"]).ok()
+}
+
+pub fn is_checkout(folder: &Path) -> bool {
+    folder.join(".git").exists()
+}
+
+/// What git does not ignore in one checkout. It looks into no submodule.
+pub struct Unignored {
+    /// Each file, and each folder that leads to one.
+    paths: BTreeSet<String>,
+    /// Then git may know a file by another spelling than the disk has, and `paths` are in lower case.
+    ignores_case: bool,
+}
+
+impl Unignored {
+    /// Of `root.join(folder)`, with paths that are relative to `root`. `folder` ends in a slash, or is empty.
+    pub fn read(root: &Path, folder: &str) -> Result<Self> {
+        let place = root.join(folder);
+        let listing =
+            line(&place, &["ls-files", "-z", "--cached", "--others", "--exclude-standard"]).map_err(|error| {
+                let why =
+                    format!("{} is in a checkout, and only git knows which of its files to leave out", place.display());
+                error.note(why).help("see to it that `git status` works there")
+            })?;
+        let ignores_case = line(&place, &["config", "--bool", "core.ignoreCase"]).is_ok_and(|value| value == "true");
+        let mut unignored = Self { paths: BTreeSet::new(), ignores_case };
+        // A checkout inside this one is listed with a slash.
+        for path in listing.split_terminator('\0').flat_map(|path| ancestors(path.trim_end_matches('/'))) {
+            unignored.paths.insert(unignored.spelling(&format!("{folder}{path}")));
+        }
+        Ok(unignored)
+    }
+
+    fn spelling(&self, path: &str) -> String {
+        if self.ignores_case { path.to_lowercase() } else { path.to_owned() }
+    }
+
+    pub fn has(&self, path: &str) -> bool {
+        self.paths.contains(&self.spelling(path))
+    }
+
+    /// Whether git lists what is in a folder, which it does not for another checkout.
+    pub fn looks_into(&self, folder: &str) -> bool {
+        let start = self.spelling(folder) + "/";
+        self.paths.range(start.clone()..).next().is_some_and(|path| path.starts_with(&start))
+    }
+}

@@ -1,0 +1,128 @@
+//! What the machine's own apt is told.
+
+use std::fs;
+use std::path::PathBuf;
+
+use super::tools::output;
+use crate::host::cache::variable;
+use crate::types::location::Registry;
+
+#[derive(Debug, PartialEq)]
+pub struct Entry {
+    uri: String,
+    suite: String,
+}
+
+pub fn mirror(registry: Registry) -> Option<String> {
+    let mut parts: Vec<PathBuf> =
+        fs::read_dir("/etc/apt/sources.list.d").into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    parts.sort();
+    let entries = ["/etc/apt/sources.list".into()].into_iter().chain(parts).flat_map(|path: PathBuf| {
+        let text = fs::read_to_string(&path).unwrap_or_default();
+        match path.extension().and_then(|extension| extension.to_str()) {
+            Some("list") => one_line_entries(&text),
+            Some("sources") => deb822_entries(&text),
+            _ => Vec::new(),
+        }
+    });
+    let uri = choose(&entries.collect::<Vec<_>>(), registry)?.to_owned();
+    // Debian's cloud images name a file that lists mirrors.
+    match uri.strip_prefix("mirror+file:") {
+        Some(path) => fs::read_to_string(path)
+            .ok()?
+            .lines()
+            .find(|line| line.starts_with("http"))?
+            .split_whitespace()
+            .next()
+            .map(str::to_owned),
+        None => Some(uri),
+    }
+}
+
+/// Vendors' repositories use the same codenames, but only a distribution has `-updates` and `-security` suites of them.
+fn choose(entries: &[Entry], registry: Registry) -> Option<&str> {
+    let codenames: &[&str] = match registry {
+        Registry::Ubuntu | Registry::UbuntuPorts => &["focal", "jammy", "noble", "plucky", "questing", "resolute"],
+        _ => &["bullseye", "bookworm", "trixie", "forky", "oldstable", "stable", "testing", "sid"],
+    };
+    let with_suffix = |suffix: &'static str| {
+        entries
+            .iter()
+            .filter(move |entry| entry.suite.strip_suffix(suffix).is_some_and(|name| codenames.contains(&name)))
+    };
+    let is_ports = |entry: &&Entry| entry.uri.contains("ports");
+    let found = match registry {
+        Registry::DebianSecurity => with_suffix("-security").next(),
+        Registry::Ubuntu => with_suffix("-updates").find(|entry| !is_ports(entry)),
+        Registry::UbuntuPorts => with_suffix("-updates").find(is_ports),
+        _ => with_suffix("-updates")
+            .next()
+            .or_else(|| with_suffix("").find(|entry| entry.uri.trim_end_matches('/').ends_with("/debian"))),
+    };
+    found.map(|entry| entry.uri.as_str())
+}
+
+pub fn one_line_entries(text: &str) -> Vec<Entry> {
+    let entry = |line: &str| {
+        let line = line.trim().strip_prefix("deb ")?.trim_start();
+        let line = if line.starts_with('[') { line.split_once(']')?.1 } else { line };
+        let mut words = line.split_whitespace().map(str::to_owned);
+        let entry = Entry { uri: words.next()?, suite: words.next()? };
+        words.any(|component| component == "main").then_some(entry)
+    };
+    text.lines().filter_map(entry).collect()
+}
+
+pub fn deb822_entries(text: &str) -> Vec<Entry> {
+    let mut entries = Vec::new();
+    for stanza in text.split("\n\n") {
+        let words = |key: &str| {
+            let field =
+                stanza.lines().filter_map(|line| line.split_once(':')).find(|(name, _)| name.eq_ignore_ascii_case(key));
+            field.map_or(Vec::new(), |(_, value)| value.split_whitespace().collect())
+        };
+        if let Some(uri) = words("URIs").first()
+            && words("Components").contains(&"main")
+            && words("Enabled") != ["no"]
+        {
+            entries.extend(
+                words("Suites").into_iter().map(|suite| Entry { uri: (*uri).to_owned(), suite: suite.to_owned() }),
+            );
+        }
+    }
+    entries
+}
+
+/// A frozen mirror serves indexes past their `Valid-Until`. Whoever uses one has already told apt so.
+pub fn accepts_expired_indexes() -> bool {
+    match variable("ENVGEN_ALLOW_EXPIRED") {
+        Some(value) => value != "0",
+        None => output("apt-config", &["shell", "CHECK", "Acquire::Check-Valid-Until/b"])
+            .is_some_and(|text| text.contains("false")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn debian_is_told_from_vendors_and_from_ubuntu() {
+        let mut entries = one_line_entries(
+            "deb [arch=amd64 signed-by=/k] https://vendor.example/linux/debian bookworm stable\n\
+             deb https://other.example/php bookworm main\n\
+             # deb https://old.example/debian bookworm-updates main\n\
+             deb https://ubuntu.example/ubuntu noble-updates main\n",
+        );
+        assert_eq!(choose(&entries, Registry::Debian), None);
+        assert_eq!(choose(&entries, Registry::Ubuntu), Some("https://ubuntu.example/ubuntu"));
+        assert_eq!(choose(&entries, Registry::UbuntuPorts), None);
+        entries.extend(deb822_entries(
+            "URIs: https://off.example/d\nSuites: trixie-updates\nComponents: main\nEnabled: no\n\n\
+             URIs: https://corp.example/d\nSuites: trixie trixie-updates\nComponents: main\n\n\
+             uris: https://corp.example/s\nSuites: trixie-security\nComponents: contrib main\n",
+        ));
+        assert_eq!(choose(&entries, Registry::Debian), Some("https://corp.example/d"));
+        assert_eq!(choose(&entries, Registry::DebianSecurity), Some("https://corp.example/s"));
+    }
+}

@@ -1,0 +1,31 @@
+//! Work on several threads.
+
+use std::sync::Mutex;
+use std::thread;
+
+use crate::types::error::Result;
+
+const PARALLEL: usize = 8;
+
+/// Several at a time. After a failure, what has begun is finished and kept, and nothing more begins.
+pub fn for_each<T: Sync>(items: &[T], each: impl Fn(&T) -> Result<()> + Sync) -> Result<()> {
+    let queue = Mutex::new(items.iter());
+    let work = || -> Result<()> {
+        while let Some(item) = queue.lock().ok().and_then(|mut queue| queue.next()) {
+            each(item).inspect_err(|_| queue.lock().iter_mut().for_each(|queue| queue.by_ref().for_each(drop)))?;
+        }
+        Ok(())
+    };
+    in_parallel((0..PARALLEL.min(items.len())).map(|_| work)).map(drop)
+}
+
+/// Runs each job on a thread of its own, and waits for all of them.
+pub fn in_parallel<T: Send>(jobs: impl Iterator<Item: FnOnce() -> Result<T> + Send>) -> Result<Vec<T>> {
+    thread::scope(|scope| {
+        let threads: Vec<_> = jobs.map(|job| scope.spawn(job)).collect();
+        threads
+            .into_iter()
+            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    })
+}

@@ -1,0 +1,11 @@
+//! What people write: recipes, images and settings.
+
+pub mod catalog;
+pub mod image;
+pub mod kit;
+pub mod recipe;
+pub mod script;
+pub mod selector;
+pub mod settings;
+pub mod shorthand;
+pub mod spec;

@@ -1,0 +1,164 @@
+//! Reads the signed indexes of apt archives through the cache.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{self, BufRead as _, BufReader, Read};
+
+use flate2::read::MultiGzDecoder;
+use liblzma::read::XzDecoder;
+use liblzma::stream::{CONCATENATED, Stream};
+
+use super::Fetcher;
+use super::suite::Suite;
+use crate::ecosystem::deb::{Index, Keyring, Part, Repository, Root, SourceList};
+use crate::ecosystem::distro::Distro;
+use crate::host::parallel::in_parallel;
+use crate::host::progress::Event;
+use crate::manifest::catalog::Tree;
+use crate::types::digest::Digest;
+use crate::types::error::Result;
+use crate::types::location::Registry;
+use crate::types::platform::Platform;
+
+/// Decompressed. Ubuntu's list of all files has about 800 MB.
+const MAX_CONTENTS: u64 = 4 << 30;
+
+/// `xz -9` takes 65 MiB to decompress. A file can claim to need 4 GiB.
+const MAX_DICTIONARY: u64 = 128 << 20;
+
+pub fn decompress<'a>(name: &str, reader: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
+    Ok(match name.rsplit('.').next() {
+        Some("xz") => {
+            Box::new(XzDecoder::new_stream(reader, Stream::new_stream_decoder(MAX_DICTIONARY, CONCATENATED)?))
+        }
+        Some("gz") => Box::new(MultiGzDecoder::new(reader)),
+        Some("zst") => Box::new(zstd::Decoder::new(reader)?),
+        _ => Box::new(reader),
+    })
+}
+
+type Parts = Vec<Part>;
+
+/// Each index is read once in a run, and only if something has to be solved.
+pub struct Archives<'a> {
+    fetcher: &'a Fetcher<'a>,
+    tree: &'a dyn Tree,
+    read: BTreeMap<Digest, Parts>,
+}
+
+impl<'a> Archives<'a> {
+    pub fn new(fetcher: &'a Fetcher<'a>, tree: &'a dyn Tree) -> Self {
+        Self { fetcher, tree, read: BTreeMap::new() }
+    }
+
+    pub fn index(&mut self, sources: SourceList<'_>, platform: Platform) -> Result<Index> {
+        let id = Digest::of_document(&(sources.suite, sources.components, sources.keys, platform));
+        let mut parts = self.once(id, |archives| archives.read_distro(sources, platform))?;
+        for repository in sources.repositories {
+            let keys: Vec<Digest> = repository.keys.iter().map(|(_, bytes)| Digest::of(bytes)).collect();
+            let id = Digest::of_document(&(repository, keys, platform));
+            parts.extend(self.once(id, |archives| archives.read_repository(repository, platform))?);
+        }
+        Ok(Index::new(platform, parts))
+    }
+
+    fn once(&mut self, id: Digest, read: impl FnOnce(&Self) -> Result<Parts>) -> Result<Parts> {
+        if !self.read.contains_key(&id) {
+            self.read.insert(id, read(self)?);
+        }
+        Ok(self.read[&id].clone())
+    }
+
+    /// The package that has each of these libraries where the loader looks. The mirror's list of all files tells.
+    pub fn suppliers(
+        &self,
+        sources: SourceList<'_>,
+        platform: Platform,
+        libraries: &BTreeSet<String>,
+    ) -> Result<BTreeMap<String, String>> {
+        let suite = Suite::of_distro(self.fetcher, sources.distro.archives(platform)[0].0, sources.suite.to_string());
+        let (release, mut found) = (suite.release(&self.keyring(sources)?)?, BTreeMap::new());
+        let folders = match sources.distro {
+            Distro::Debian => components(sources).iter().map(|component| format!("{component}/")).collect(),
+            Distro::Ubuntu => vec![String::new()],
+        };
+        for folder in folders {
+            let path = format!("{folder}Contents-{}.gz", platform.arch());
+            let contents = suite.open(&release, release.files.get_key_value(&path))?.take(MAX_CONTENTS);
+            for line in BufReader::new(contents).split(b'\n') {
+                let line = line?;
+                let Some((path, packages)) = str::from_utf8(&line).ok().and_then(|line| line.rsplit_once(' ')) else {
+                    continue;
+                };
+                if let Some((folder, name)) = path.trim_end().rsplit_once('/')
+                    && libraries.contains(name)
+                    && let Some(package) = packages.split(',').next().and_then(|first| first.rsplit('/').next())
+                {
+                    // One in a folder of its own is a private copy, or one of several alternatives.
+                    let rank = (!folder.ends_with("-linux-gnu"), package.to_owned());
+                    found
+                        .entry(name.to_owned())
+                        .and_modify(|best| *best = rank.clone().min(std::mem::take(best)))
+                        .or_insert(rank);
+                }
+            }
+        }
+        Ok(found.into_iter().map(|(library, (_, package))| (library, package)).collect())
+    }
+
+    fn keyring(&self, sources: SourceList<'_>) -> Result<Keyring> {
+        let mut keyring = if sources.keys.is_empty() { Keyring::of(sources.distro)? } else { Keyring::default() };
+        for path in sources.keys {
+            keyring.add(path, &self.tree.read(path)?)?;
+        }
+        Ok(keyring)
+    }
+
+    fn read_distro(&self, sources: SourceList<'_>, platform: Platform) -> Result<Parts> {
+        let (fetcher, SourceList { distro, suite, .. }) = (self.fetcher, sources);
+        (fetcher.progress)(Event::Status(&format!("Reading the indexes of {distro} {suite} for {platform}")));
+        let (keyring, folders) = (&self.keyring(sources)?, &folders(components(sources), platform));
+        // Where two suites have the same file, the first is pinned: the main archive keeps its files longest.
+        let read = |(registry, suffix): (Registry, &'static str)| {
+            move || read(&Suite::of_distro(fetcher, registry, format!("{suite}{suffix}")), keyring, folders)
+        };
+        let mut parts = in_parallel(distro.archives(platform).into_iter().map(read))?.concat();
+        // Ubuntu's index of a release keeps the date of that release, which can be before its snapshots begin.
+        if let (Distro::Ubuntu, Some(&Part { root: Root::Distro(registry, security_date), .. })) =
+            (distro, parts.last())
+        {
+            parts.iter_mut().for_each(|part| part.root = Root::Distro(registry, security_date));
+        }
+        Ok(parts)
+    }
+
+    fn read_repository(&self, repository: &Repository, platform: Platform) -> Result<Parts> {
+        (self.fetcher.progress)(Event::Status(&format!("Reading the index of {}", repository.url)));
+        let mut keyring = Keyring::default();
+        repository.keys.iter().try_for_each(|(path, bytes)| keyring.add(path, bytes))?;
+        let mut folders = folders(repository.components.iter().map(String::as_str), platform);
+        folders.extend(folders.is_empty().then(String::new));
+        read(&Suite::of_repository(self.fetcher, repository), &keyring, &folders)
+    }
+}
+
+fn read(suite: &Suite<'_>, keyring: &Keyring, folders: &[String]) -> Result<Parts> {
+    let release = suite.release(keyring)?;
+    let part = |folder: &String| {
+        let condensed = suite.packages(&release, folder)?.into();
+        Ok(Part { root: suite.root(&release), priority: release.priority, condensed })
+    };
+    folders.iter().map(part).collect()
+}
+
+fn components(sources: SourceList<'_>) -> Vec<&str> {
+    let always = sources.distro.components();
+    always
+        .iter()
+        .copied()
+        .chain(sources.components.iter().map(|name| &**name).filter(|name| !always.contains(name)))
+        .collect()
+}
+
+fn folders<'a>(components: impl IntoIterator<Item = &'a str>, platform: Platform) -> Vec<String> {
+    components.into_iter().map(|component| format!("{component}/binary-{}/", platform.arch())).collect()
+}

@@ -1,0 +1,183 @@
+//! Tells a download from what servers send in its place: a part of it, a web page, or a Git LFS pointer.
+
+use std::io::{self, BufRead, BufReader, Read, Seek};
+
+use bzip2::bufread::BzDecoder;
+use flate2::bufread::GzDecoder;
+use liblzma::bufread::XzDecoder;
+use liblzma::stream::{CONCATENATED, Stream};
+use zip::ZipArchive;
+
+use crate::manifest::spec::Format;
+
+/// xz makes no dictionary over 1.5 GiB.
+const MAX_XZ_MEMORY: u64 = 2 << 30;
+const TAR_BLOCK: u64 = 512;
+/// git-lfs takes no longer file for a pointer.
+const MAX_POINTER: u64 = 1024;
+
+pub fn is_html(file: &mut (impl Read + Seek)) -> io::Result<bool> {
+    let mut start = Vec::new();
+    file.rewind()?;
+    file.take(4096).read_to_end(&mut start)?;
+    let start = String::from_utf8_lossy(&start).to_lowercase();
+    // An XML declaration or comments can come first.
+    let mut rest = start.trim_start_matches('\u{feff}').trim_start();
+    while let Some((_, after)) =
+        [("<?", "?>"), ("<!--", "-->")].iter().find_map(|(open, close)| rest.strip_prefix(open)?.split_once(close))
+    {
+        rest = after.trim_start();
+    }
+    Ok(rest.starts_with("<!doctype html") || rest.starts_with("<html"))
+}
+
+pub fn is_lfs_pointer(file: impl Read) -> io::Result<bool> {
+    let mut text = Vec::new();
+    let is_short = (file.take(MAX_POINTER).read_to_end(&mut text)? as u64) < MAX_POINTER;
+    Ok(is_short
+        && text.starts_with(b"version https://git-lfs.github.com/spec/")
+        && memchr::memmem::find(&text, b"\noid sha256:").is_some())
+}
+
+/// The paths of the pointers in an archive. It is read to its end, so this fails unless it is whole and has a file.
+pub fn lfs_pointers(mut archive: impl Read + Seek, format: Format) -> io::Result<Vec<String>> {
+    archive.rewind()?;
+    let (archive, mut contents) = (BufReader::new(archive), Contents::default());
+    match format {
+        Format::Zip | Format::Conda => contents.read_zip(archive, format)?,
+        Format::Deb => contents.read_deb(archive)?,
+        _ => contents.read_tar(archive, format)?,
+    }
+    if contents.entries == 0 {
+        return Err(io::Error::other("it has nothing to unpack"));
+    }
+    Ok(contents.pointers)
+}
+
+/// Fails if a plain file is named as a compressed one, and cannot be read to its end.
+pub fn check_compressed(mut file: impl Read + Seek, name: &str) -> io::Result<()> {
+    let ending = name.rsplit_once('.').map_or("", |(_, ending)| ending);
+    let Some(format) = Format::of_archive(&format!(".tar.{ending}")) else { return Ok(()) };
+    file.rewind()?;
+    drain(decoder(BufReader::new(file), format)?).map(drop)
+}
+
+/// What a build would unpack.
+#[derive(Default)]
+struct Contents {
+    entries: usize,
+    pointers: Vec<String>,
+}
+
+impl Contents {
+    fn add(&mut self, path: &[u8], mut file: impl Read) -> io::Result<()> {
+        self.entries += 1;
+        if is_lfs_pointer(&mut file)? {
+            self.pointers.push(String::from_utf8_lossy(path).into_owned());
+        }
+        drain(file).map(drop)
+    }
+
+    fn read_tar(&mut self, archive: impl BufRead, format: Format) -> io::Result<()> {
+        let mut archive = tar::Archive::new(decoder(archive, format)?);
+        for entry in archive.entries()? {
+            let entry = entry.map_err(unreadable)?;
+            let path = entry.path_bytes().into_owned();
+            self.add(&path, entry)?;
+        }
+        // A compressed stream ends in its checksum. A plain one has only two empty blocks, of which one is read by now.
+        if drain(archive.into_inner())? < TAR_BLOCK && format == Format::Tar {
+            return Err(io::Error::other("its end is missing"));
+        }
+        Ok(())
+    }
+
+    /// A `.conda` file is a zip archive that has its files in `pkg-*.tar.zst`.
+    fn read_zip(&mut self, archive: impl Read + Seek, format: Format) -> io::Result<()> {
+        let mut archive = ZipArchive::new(archive)?;
+        // What was found is then another archive, inside one that is cut short.
+        if archive.offset() > 0 {
+            return Err(io::Error::other("its end is missing"));
+        }
+        for index in 0..archive.len() {
+            let mut file = archive.by_index(index)?;
+            let path = file.name_raw().to_owned();
+            if format == Format::Zip {
+                self.add(&path, &mut file)?;
+            } else if path.starts_with(b"pkg-") && path.ends_with(b".tar.zst") {
+                self.read_tar(BufReader::new(&mut file), Format::TarZst)?;
+            }
+            drain(file)?;
+        }
+        Ok(())
+    }
+
+    /// `data.tar` is the last member that dpkg needs.
+    fn read_deb(&mut self, archive: impl Read) -> io::Result<()> {
+        let mut archive = ar::Archive::new(archive);
+        while let Some(member) = archive.next_entry() {
+            let member = member?;
+            let name = String::from_utf8_lossy(member.header().identifier());
+            if name.starts_with("data.tar")
+                && let Some(format) = Format::of_archive(&name)
+            {
+                return self.read_tar(BufReader::new(member), format);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The tar crate quotes the bytes that it could not read, which are no text.
+fn unreadable(error: io::Error) -> io::Error {
+    if error.kind() == io::ErrorKind::Other { io::Error::other("it is cut short, or is no tar file") } else { error }
+}
+
+fn drain(mut reader: impl Read) -> io::Result<u64> {
+    io::copy(&mut reader, &mut io::sink())
+}
+
+fn decoder<'a>(archive: impl BufRead + 'a, format: Format) -> io::Result<Box<dyn Read + 'a>> {
+    Ok(match format {
+        Format::TarGz => Box::new(Members::new(archive, GzDecoder::new, GzDecoder::into_inner)),
+        Format::TarBz2 => Box::new(Members::new(archive, BzDecoder::new, BzDecoder::into_inner)),
+        Format::TarXz => {
+            Box::new(XzDecoder::new_stream(archive, Stream::new_auto_decoder(MAX_XZ_MEMORY, CONCATENATED)?))
+        }
+        Format::TarZst => Box::new(zstd::Decoder::with_buffer(archive)?),
+        _ => Box::new(archive),
+    })
+}
+
+/// Compressed streams in a row. Unlike the crates' own readers, it allows the zeros that bsdtar pads a file with.
+struct Members<R, D> {
+    current: Option<D>,
+    open: fn(R) -> D,
+    close: fn(D) -> R,
+}
+
+impl<R, D> Members<R, D> {
+    fn new(reader: R, open: fn(R) -> D, close: fn(D) -> R) -> Self {
+        Self { current: Some(open(reader)), open, close }
+    }
+}
+
+impl<R: BufRead, D: Read> Read for Members<R, D> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(mut member) = self.current.take() {
+            let count = member.read(buffer)?;
+            if count > 0 || buffer.is_empty() {
+                self.current = Some(member);
+                return Ok(count);
+            }
+            let mut rest = (self.close)(member);
+            while rest.fill_buf()?.first() == Some(&0) {
+                rest.consume(1);
+            }
+            if !rest.fill_buf()?.is_empty() {
+                self.current = Some((self.open)(rest));
+            }
+        }
+        Ok(0)
+    }
+}

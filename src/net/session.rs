@@ -1,0 +1,107 @@
+//! Requests to one container registry, logging in when it asks for that.
+
+use std::collections::HashMap;
+use std::io::{self, Read as _};
+use std::sync::{Mutex, OnceLock};
+
+use docker_credential::DockerCredential;
+use reqwest::blocking::{Client, RequestBuilder, Response};
+use reqwest::header::{ACCEPT, WWW_AUTHENTICATE};
+use reqwest::{StatusCode, Url};
+use serde_json::Value;
+
+use super::http::{Address, Failure, Http, header};
+use super::login;
+use crate::ecosystem::oci::{ACCEPTED, Challenge};
+use crate::types::digest::Digest;
+use crate::types::namespace::Namespace;
+
+/// The reference registry's own limit.
+const MAX_MANIFEST: u64 = 4 << 20;
+
+pub struct Session {
+    pub namespace: Namespace,
+    /// Whether it is the workspace's registry.
+    is_own: bool,
+    pub(super) is_mirror: bool,
+    credential: OnceLock<Option<DockerCredential>>,
+    /// The last `Authorization` that each repository asked for.
+    granted: Mutex<HashMap<String, String>>,
+}
+
+pub fn is_refusal(why: &str) -> bool {
+    why.starts_with("401") || why.starts_with("403")
+}
+
+impl Session {
+    pub fn new(namespace: Namespace, is_own: bool) -> Self {
+        Self { namespace, is_own, is_mirror: false, credential: OnceLock::new(), granted: Mutex::default() }
+    }
+
+    pub fn into_mirror(self) -> Self {
+        Self { is_mirror: true, ..self }
+    }
+
+    pub fn has_credential(&self) -> bool {
+        self.credential.get().is_some_and(Option::is_some)
+    }
+
+    pub fn url(&self, repository: &str, path: &str) -> Result<Url, Failure> {
+        let url = self.namespace.api.join(&format!("./{}/{path}", self.namespace.repository(repository)));
+        url.map_err(|error| Failure::Final(error.to_string()))
+    }
+
+    fn address(&self, repository: &str, url: &Url) -> Address {
+        let granted = self.granted.lock().ok().and_then(|granted| granted.get(repository).cloned());
+        // An upload can be sent on to another host.
+        let is_here = url.origin() == self.namespace.api.origin();
+        Address { url: url.clone(), is_mirror: self.is_mirror && is_here, authorization: granted.filter(|_| is_here) }
+    }
+
+    /// Gives back a success or a 404.
+    pub fn send(
+        &self,
+        http: &Http,
+        repository: &str,
+        url: &Url,
+        request: impl Fn(&Client, Url) -> io::Result<RequestBuilder>,
+    ) -> Result<Response, Failure> {
+        let mut response = http.send(&self.address(repository, url), &request)?;
+        let is_here =
+            response.status() == StatusCode::UNAUTHORIZED && response.url().origin() == self.namespace.api.origin();
+        if let Some(challenge) = header(&response, WWW_AUTHENTICATE).filter(|_| is_here).and_then(Challenge::parse) {
+            let credential = self.credential.get_or_init(|| login::credential(&self.namespace, self.is_own));
+            if let Some(authorization) = login::answer(http, self, &challenge, credential.as_ref())? {
+                if let Ok(mut granted) = self.granted.lock() {
+                    granted.insert(repository.to_owned(), authorization.clone());
+                }
+                let address = Address { authorization: Some(authorization), ..self.address(repository, url) };
+                response = http.send(&address, &request)?;
+            }
+        }
+        match response.status() {
+            status if status.is_success() || status == StatusCode::NOT_FOUND => Ok(response),
+            status => {
+                let body: Value = serde_json::from_reader(response.take(MAX_MANIFEST)).unwrap_or_default();
+                let message = body["errors"][0]["message"].as_str().map(|message| format!(": {message}"));
+                Err(Failure::Final(format!("{status}{}", message.unwrap_or_default())))
+            }
+        }
+    }
+
+    /// `name` is a tag, or a digest with its algorithm.
+    pub fn manifest(&self, http: &Http, repository: &str, name: &str) -> Result<Option<Vec<u8>>, Failure> {
+        let url = self.url(repository, &format!("manifests/{name}"))?;
+        let response = self.send(http, repository, &url, |client, url| Ok(client.get(url).header(ACCEPT, ACCEPTED)))?;
+        let (found, mut bytes) = (response.status().is_success(), Vec::new());
+        response.take(MAX_MANIFEST).read_to_end(&mut bytes).map_err(|error| Failure::transient(&error))?;
+        Ok(found.then_some(bytes))
+    }
+
+    /// Where to download a blob, with a fresh token, if it is there.
+    pub fn blob(&self, http: &Http, repository: &str, digest: Digest) -> Result<Option<Address>, Failure> {
+        let url = self.url(repository, &format!("blobs/sha256:{digest}"))?;
+        let response = self.send(http, repository, &url, |client, url| Ok(client.head(url)))?;
+        Ok(response.status().is_success().then(|| self.address(repository, &url)))
+    }
+}

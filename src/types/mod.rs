@@ -1,0 +1,14 @@
+//! Small values that are checked once, when they are read.
+
+pub mod condition;
+pub mod digest;
+pub mod document;
+pub mod error;
+pub mod location;
+pub mod name;
+pub mod namespace;
+pub mod platform;
+pub mod reference;
+pub mod remote;
+pub mod template;
+pub mod version;
