@@ -4,15 +4,19 @@ use std::io::{self, Read as _};
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use backon::{BackoffBuilder as _, ExponentialBuilder};
 use reqwest::blocking::{Client, RequestBuilder, Response};
 use reqwest::header::{ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, HeaderName, LOCATION, RANGE, RETRY_AFTER};
-use reqwest::{StatusCode, Url, redirect};
+use reqwest::{StatusCode, redirect};
+use url::Url;
 
 use crate::host::cache::variable;
 use crate::types::digest::Digest;
 use crate::types::error::Error;
 
-const TRIES: u32 = 4;
+/// The pauses between four tries.
+const BACKOFF: ExponentialBuilder =
+    ExponentialBuilder::new().with_min_delay(Duration::from_millis(100)).with_factor(4.0).with_max_times(3);
 const MAX_REDIRECTS: usize = 10;
 const MAX_WAIT: Duration = Duration::from_secs(30);
 /// The longest silence, not the longest download.
@@ -93,15 +97,13 @@ pub fn only_hosts() -> Option<Vec<String>> {
 }
 
 pub fn retrying<T>(mut attempt: impl FnMut() -> Result<T, Failure>) -> Result<T, Failure> {
-    let mut pause = Duration::from_millis(100);
-    for _ in 1..TRIES {
+    for pause in BACKOFF.build() {
         match attempt() {
             Err(Failure::Transient(_, wait)) if wait.is_none_or(|wait| wait <= MAX_WAIT) => {
                 std::thread::sleep(wait.unwrap_or(pause))
             }
             done => return done,
         }
-        pause *= 4;
     }
     attempt()
 }

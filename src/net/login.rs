@@ -5,9 +5,9 @@ use std::io::Read as _;
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
 use docker_credential::{DockerCredential, get_credential, get_podman_credential};
-use reqwest::Url;
 use reqwest::header::CONTENT_TYPE;
 use serde::Deserialize;
+use url::Url;
 
 use super::Session;
 use super::http::{Address, Failure, Http};

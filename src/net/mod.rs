@@ -21,7 +21,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use fs_err as fs;
-use reqwest::Url;
+use url::Url;
 
 pub use self::archive::{Archives, decompress};
 pub use self::http::only_hosts;

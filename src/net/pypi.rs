@@ -1,7 +1,8 @@
 //! The pages of a Python index, which alone know where its files are.
 
 use percent_encoding::percent_decode_str;
-use reqwest::{StatusCode, Url};
+use reqwest::StatusCode;
+use url::Url;
 
 use super::Fetcher;
 use super::http::{Address, Failure, retrying};

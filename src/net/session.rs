@@ -5,10 +5,11 @@ use std::io::{self, Read as _};
 use std::sync::{Mutex, OnceLock};
 
 use docker_credential::DockerCredential;
+use reqwest::StatusCode;
 use reqwest::blocking::{Client, RequestBuilder, Response};
 use reqwest::header::{ACCEPT, WWW_AUTHENTICATE};
-use reqwest::{StatusCode, Url};
 use serde_json::Value;
+use url::Url;
 
 use super::http::{Address, Failure, Http, header};
 use super::login;

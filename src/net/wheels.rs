@@ -2,7 +2,7 @@
 
 use std::sync::Mutex;
 
-use reqwest::Url;
+use url::Url;
 
 use super::pypi::Link;
 use super::resolver::{Resolver, Unresolved, Versions};

@@ -8,6 +8,7 @@ use jiff::{Timestamp, ToSpan, tz::TimeZone};
 use percent_encoding::percent_decode_str;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use url::Url;
 
 use crate::types::digest::Digest;
 use crate::types::name::serde_as_string;
@@ -123,7 +124,7 @@ impl FromStr for Location {
         }
         let (scheme, path) = text.split_once(':').unwrap_or_default();
         if matches!(scheme, "http" | "https") {
-            let url = reqwest::Url::parse(text).map_err(|error| format!("{text:?} is not a URL: {error}"))?;
+            let url = Url::parse(text).map_err(|error| format!("{text:?} is not a URL: {error}"))?;
             if !url.username().is_empty() || url.password().is_some() {
                 return Err("credentials in a URL would end up in the lock and the Dockerfile: remove them".into());
             }

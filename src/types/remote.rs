@@ -1,6 +1,6 @@
 //! Git repositories and their commits, by name.
 
-use reqwest::Url;
+use url::Url;
 
 use crate::types::name::checked_string;
 

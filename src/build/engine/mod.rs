@@ -12,8 +12,7 @@ mod secrets;
 use std::io::{self, BufRead as _, BufReader, Write as _};
 use std::process::{Command, ExitStatus, Stdio};
 
-use fs_err as fs;
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Resource, Signal, getrlimit, kill_process};
 
 pub use self::build::{Build, Output, prebuilt_name};
 pub use self::enter::Enter;
@@ -109,17 +108,11 @@ impl Engine {
 
     /// As root, buildah and podman raise limits beyond what a container or a small machine allows, and then fail.
     fn limits(self) -> Vec<String> {
-        let table = if self == Self::Docker {
-            String::new()
-        } else {
-            fs::read_to_string("/proc/self/limits").unwrap_or_default()
-        };
-        let limit = |(row, name): (&str, &str)| {
-            let hard: u64 =
-                table.lines().find_map(|line| line.strip_prefix(row))?.split_whitespace().nth(1)?.parse().ok()?;
-            Some(format!("--ulimit={name}={hard}:{hard}"))
-        };
-        [("Max open files", "nofile"), ("Max processes", "nproc")].into_iter().filter_map(limit).collect()
+        if self == Self::Docker {
+            return Vec::new();
+        }
+        let flag = |(name, resource)| getrlimit(resource).maximum.map(|hard| format!("--ulimit={name}={hard}:{hard}"));
+        [("nofile", Resource::Nofile), ("nproc", Resource::Nproc)].into_iter().filter_map(flag).collect()
     }
 }
 

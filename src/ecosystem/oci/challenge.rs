@@ -1,5 +1,7 @@
 //! A registry's `WWW-Authenticate` header.
 
+use http_auth::{ChallengeParser, ChallengeRef};
+
 #[derive(Debug, PartialEq)]
 pub enum Challenge {
     Basic,
@@ -10,33 +12,30 @@ pub enum Challenge {
     },
 }
 
-/// Splits `name="value"` off the front. A quoted value can hold commas.
-fn parameter(text: &str) -> Option<(String, String, &str)> {
-    let (name, rest) = text.trim_start_matches([',', ' ']).split_once('=')?;
-    let (value, rest) = match rest.strip_prefix('"') {
-        Some(quoted) => quoted.split_once('"')?,
-        None => rest.split_once(',').unwrap_or((rest, "")),
-    };
-    Some((name.trim().to_lowercase(), value.to_owned(), rest))
-}
-
 impl Challenge {
+    /// The first of the header's challenges that envgen can answer.
     pub fn parse(header: &str) -> Option<Self> {
-        let (scheme, mut rest) = header.split_once(' ').unwrap_or((header, ""));
+        ChallengeParser::new(header).map_while(Result::ok).find_map(Self::of)
+    }
+
+    fn of(ChallengeRef { scheme, params }: ChallengeRef<'_>) -> Option<Self> {
         if scheme.eq_ignore_ascii_case("basic") {
             return Some(Self::Basic);
         }
+        if !scheme.eq_ignore_ascii_case("bearer") {
+            return None;
+        }
         let (mut realm, mut query) = (None, Vec::new());
-        while let Some((name, value, after)) = parameter(rest) {
+        for (name, value) in params {
+            let (name, value) = (name.to_lowercase(), value.to_unescaped());
             match name.as_str() {
                 "realm" => realm = Some(value),
                 "service" => query.push((name, value)),
                 "scope" => query.extend(value.split(' ').map(|scope| (name.clone(), scope.to_owned()))),
                 _ => {}
             }
-            rest = after;
         }
-        Some(Self::Bearer { realm: realm.filter(|_| scheme.eq_ignore_ascii_case("bearer"))?, query })
+        Some(Self::Bearer { realm: realm?, query })
     }
 }
 
@@ -53,5 +52,12 @@ mod tests {
         assert_eq!(Challenge::parse(header), Some(Challenge::Bearer { realm: "https://a.example/t".into(), query }));
         assert_eq!(Challenge::parse(r#"basic realm="x""#), Some(Challenge::Basic));
         assert_eq!(Challenge::parse(r#"Bearer realm="x"#), None);
+    }
+
+    #[test]
+    fn a_scheme_that_is_unknown_is_passed_over() {
+        assert_eq!(Challenge::parse(r#"Negotiate, Basic realm="x""#), Some(Challenge::Basic));
+        assert_eq!(Challenge::parse("Basic"), Some(Challenge::Basic));
+        assert_eq!(Challenge::parse("Negotiate"), None);
     }
 }

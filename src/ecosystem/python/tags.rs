@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::types::platform::Platform;
-use crate::types::version::{Operator, Version};
+use crate::types::version::Version;
 
 /// CPython on a distribution.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -49,9 +49,11 @@ impl Interpreter {
     /// Of these names of files, the indices of the wheels of this version that fit, the best first.
     pub fn choose<'a>(&self, version: &str, names: impl Iterator<Item = &'a str>) -> Vec<usize> {
         let (pythons, platforms) = (self.python_tags(), [self.platform_tags(), vec!["any".to_owned()]].concat());
-        let is_same = |written: &str| {
-            written.eq_ignore_ascii_case(version)
-                || written.parse().ok().zip(version.parse().ok()).is_some_and(|(a, b)| Operator::Exactly.holds(&a, &b))
+        let wanted = version.parse::<pep440_rs::Version>().ok();
+        let is_same = |written: &str| match &wanted {
+            Some(wanted) => written.parse::<pep440_rs::Version>().is_ok_and(|written| written == *wanted),
+            // pip before 24.1 also chooses versions that are not PEP 440's.
+            None => written.eq_ignore_ascii_case(version),
         };
         let rank = |name: &'a str| {
             let parts: Vec<&str> = name.strip_suffix(".whl")?.split('-').collect();
@@ -109,5 +111,10 @@ mod tests {
             "a-1.0.tar.gz",
         ];
         assert_eq!(interpreter.choose("1.0.0", names.into_iter()), [3, 2, 1, 0]);
+
+        let names = ["a-1!2.0rc1-py3-none-any.whl", "a-2.0rc1-py3-none-any.whl", "a-2.0.post1-py3-none-any.whl"];
+        for (version, index) in [("1!2.0.0.RC1", 0), ("2c1", 1), ("2.0-1", 2)] {
+            assert_eq!(interpreter.choose(version, names.into_iter()), [index], "{version}");
+        }
     }
 }

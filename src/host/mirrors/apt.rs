@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::PathBuf;
 
+use deb822_fast::Deb822;
+
 use super::tools::output;
 use crate::host::cache::variable;
 use crate::types::location::Registry;
@@ -75,12 +77,10 @@ pub fn one_line_entries(text: &str) -> Vec<Entry> {
 
 pub fn deb822_entries(text: &str) -> Vec<Entry> {
     let mut entries = Vec::new();
-    for stanza in text.split("\n\n") {
-        let words = |key: &str| {
-            let field =
-                stanza.lines().filter_map(|line| line.split_once(':')).find(|(name, _)| name.eq_ignore_ascii_case(key));
-            field.map_or(Vec::new(), |(_, value)| value.split_whitespace().collect())
-        };
+    // The crate refuses white space between stanzas, and knows no CRLF.
+    let text: String = text.lines().flat_map(|line| [line.trim_end(), "\n"]).collect();
+    for stanza in text.parse::<Deb822>().into_iter().flatten() {
+        let words = |key: &str| Vec::from_iter(stanza.get(key).unwrap_or_default().split_whitespace());
         if let Some(uri) = words("URIs").first()
             && words("Components").contains(&"main")
             && words("Enabled") != ["no"]
@@ -124,5 +124,11 @@ mod tests {
         ));
         assert_eq!(choose(&entries, Registry::Debian), Some("https://corp.example/d"));
         assert_eq!(choose(&entries, Registry::DebianSecurity), Some("https://corp.example/s"));
+    }
+
+    #[test]
+    fn comments_and_folded_fields_are_read() {
+        let text = "# URIs: x\r\n\r\n \r\nURIs: https://corp.example/d\r\nSuites: trixie\r\n trixie-updates\r\nComponents: main";
+        assert_eq!(choose(&deb822_entries(text), Registry::Debian), Some("https://corp.example/d"));
     }
 }

@@ -7,7 +7,7 @@ mod tools;
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
-use reqwest::Url;
+use url::Url;
 
 pub use self::apt::accepts_expired_indexes;
 pub use self::secrets::without_credentials;

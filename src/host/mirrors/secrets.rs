@@ -1,6 +1,6 @@
 //! What in a mirror's address is secret, or may be.
 
-use reqwest::Url;
+use url::Url;
 
 /// What mirrors, Artifactory, Nexus and devpi call their folders. Any other part of a path may be a token.
 const PLAIN_WORDS: [&str; 25] = [
