@@ -109,7 +109,7 @@ pub fn render(service: Service, settings: &Ci, folder: &str, variants: &[Variant
         "variants": variants,
         "secrets": secrets,
     });
-    let text = handlebars().render_template(&template.replace("\r\n", "\n"), &data).map_err(|error| {
+    let text = handlebars().render_template(template, &data).map_err(|error| {
         Error::failed(format!("a pipeline's template is broken: {error}"))
             .help("this is a bug in envgen: please report it")
     })?;
