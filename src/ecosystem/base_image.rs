@@ -12,6 +12,7 @@ use crate::types::digest::Digest;
 use crate::types::error::{Error, Result, list};
 use crate::types::name::Name;
 use crate::types::platform::Platform;
+use crate::types::text::decode;
 
 /// It leaves room for one layer of packages, and for the tools and the project.
 pub const MAX_LAYERS: usize = 79;
@@ -128,7 +129,7 @@ impl Files {
     }
 
     pub fn distro(&self) -> Result<(Distro, Name)> {
-        let text = OS_RELEASE.iter().find_map(|path| self.0.get(*path)).map(|bytes| String::from_utf8_lossy(bytes));
+        let text = OS_RELEASE.iter().find_map(|path| self.0.get(*path)).map(|bytes| decode(bytes));
         let text = text.unwrap_or_default();
         let field =
             |key: &str| text.lines().find_map(|line| Some(line.strip_prefix(key)?.trim().trim_matches(['"', '\''])));

@@ -205,11 +205,11 @@ impl Recipe {
         document.expand_requirements(&mut root, "dependencies")?;
         let versions = document.take_tables(&mut root, "versions")?;
 
-        let common = Release::read(&document, root.clone(), vec![Vec::new()]);
-        let common = common.map_err(|error| match error.report().message.as_str() {
-            "unknown key `version`" => error.help("did you mean `versions`?"),
-            _ => error,
-        })?;
+        // `versions` has been taken out, so it is not among the keys that would be suggested.
+        if let Some((key, _)) = root.get_ref().get_key_value("version") {
+            return Err(document.error(key.span(), "unknown key `version`").help("did you mean `versions`?"));
+        }
+        let common = Release::read(&document, root.clone(), vec![Vec::new()])?;
         let mut releases = BTreeMap::new();
         for (key, mut table) in versions {
             let version: Version = key.get_ref().parse().map_err(|why| document.error(key.span(), why))?;

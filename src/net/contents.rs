@@ -9,6 +9,7 @@ use liblzma::stream::{CONCATENATED, Stream};
 use zip::ZipArchive;
 
 use crate::manifest::spec::Format;
+use crate::types::text::{decode, verbatim};
 
 /// xz makes no dictionary over 1.5 GiB.
 const MAX_XZ_MEMORY: u64 = 2 << 30;
@@ -20,9 +21,9 @@ pub fn is_html(file: &mut (impl Read + Seek)) -> io::Result<bool> {
     let mut start = Vec::new();
     file.rewind()?;
     file.take(4096).read_to_end(&mut start)?;
-    let start = String::from_utf8_lossy(&start).to_lowercase();
+    let start = decode(&start).to_lowercase();
     // An XML declaration or comments can come first.
-    let mut rest = start.trim_start_matches('\u{feff}').trim_start();
+    let mut rest = start.trim_start();
     while let Some((_, after)) =
         [("<?", "?>"), ("<!--", "-->")].iter().find_map(|(open, close)| rest.strip_prefix(open)?.split_once(close))
     {
@@ -73,7 +74,7 @@ impl Contents {
     fn add(&mut self, path: &[u8], mut file: impl Read) -> io::Result<()> {
         self.entries += 1;
         if is_lfs_pointer(&mut file)? {
-            self.pointers.push(String::from_utf8_lossy(path).into_owned());
+            self.pointers.push(verbatim(path).into_owned());
         }
         drain(file).map(drop)
     }
@@ -117,7 +118,7 @@ impl Contents {
         let mut archive = ar::Archive::new(archive);
         while let Some(member) = archive.next_entry() {
             let member = member?;
-            let name = String::from_utf8_lossy(member.header().identifier());
+            let name = verbatim(member.header().identifier());
             if name.starts_with("data.tar")
                 && let Some(format) = Format::of_archive(&name)
             {

@@ -19,6 +19,7 @@ use crate::types::error::{Error, Result, list, masked};
 use crate::types::location::Location;
 use crate::types::name::RelativePath;
 use crate::types::remote::{Commit, Extent, Remote};
+use crate::types::text::decode;
 
 const MAX_SUBMODULES: usize = 1024;
 
@@ -38,9 +39,7 @@ fn git(repository: &Path, args: &[&str]) -> Result<Vec<u8>, Failure> {
         .map_err(|error| Failure::Local(Error::failed(format!("git cannot be run: {error}")).help("install git")))?;
     match output.status.success() {
         true => Ok(output.stdout),
-        false => {
-            Err(Failure::Final(masked(String::from_utf8_lossy(&output.stderr).lines().next().unwrap_or_default())))
-        }
+        false => Err(Failure::Final(masked(decode(&output.stderr).lines().next().unwrap_or_default()))),
     }
 }
 
@@ -56,7 +55,7 @@ fn submodules(repository: &Path, commit: &Commit) -> Result<Vec<(String, String,
         return Ok(Vec::new());
     }
     let settings = git(repository, &["config", "-z", "--list", "--blob", &format!("{commit}:.gitmodules")])?;
-    let settings = String::from_utf8_lossy(&settings);
+    let settings = decode(&settings);
     let settings: BTreeMap<&str, &str> = settings.split('\0').filter_map(|record| record.split_once('\n')).collect();
     let url = |path: &str| {
         let (key, _) =
@@ -85,7 +84,7 @@ impl Fetcher<'_> {
         self.may_contact(remote)?;
         let scratch = self.cache.scratch().map_err(Failure::Local)?;
         let output = git(scratch.path(), &[&["ls-remote", "--", remote], names].concat())?;
-        Ok(String::from_utf8_lossy(&output).into_owned())
+        Ok(decode(&output))
     }
 
     /// Puts the archive into the cache. `inspect` gets the repository before it is deleted.

@@ -1,5 +1,6 @@
 //! One request: who may be contacted, redirects, and which failures are worth another try.
 
+use std::fmt;
 use std::io::{self, Read as _};
 use std::sync::OnceLock;
 use std::time::Duration;
@@ -26,27 +27,70 @@ const MAX_PAGE: u64 = 64 << 20;
 
 #[derive(Debug)]
 pub enum Failure {
-    /// May go better next time, perhaps after a wait that the server has named.
-    Transient(String, Option<Duration>),
+    /// The server's answer, with its own words, and how long it wants to be left alone.
+    Status {
+        status: StatusCode,
+        message: Option<String>,
+        wait: Option<Duration>,
+    },
+    /// May go better next time.
+    Transient(String),
     Final(String),
     Mismatch(Digest),
     /// This machine is at fault, so no other location will help.
     Local(Error),
 }
 
+fn is_transient(status: StatusCode) -> bool {
+    status.is_server_error() || matches!(status, StatusCode::REQUEST_TIMEOUT | StatusCode::TOO_MANY_REQUESTS)
+}
+
 impl Failure {
+    pub fn transient(error: &dyn std::error::Error) -> Self {
+        let root = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+        Self::Transient(root.to_string())
+    }
+
+    pub fn status(&self) -> Option<StatusCode> {
+        match self {
+            Self::Status { status, .. } => Some(*status),
+            _ => None,
+        }
+    }
+
+    /// Whether the server wants a login, or another one.
+    pub fn is_refusal(&self) -> bool {
+        matches!(self.status(), Some(StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN))
+    }
+
+    pub fn is_transient(&self) -> bool {
+        matches!(self, Self::Transient(_)) || self.status().is_some_and(is_transient)
+    }
+
     /// `explain` gets the reason, unless this machine is at fault.
     pub fn into_error(self, explain: impl FnOnce(String) -> Error) -> Error {
         match self {
             Self::Local(error) => error,
-            Self::Transient(why, _) | Self::Final(why) => explain(why),
-            Self::Mismatch(found) => explain(format!("it sent other bytes, with the digest {found}")),
+            remote => explain(remote.to_string()),
         }
     }
+}
 
-    pub fn transient(error: &dyn std::error::Error) -> Self {
-        let root = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
-        Self::Transient(root.to_string(), None)
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Status { status, message: Some(message), .. } => write!(f, "{status}: {message}"),
+            Self::Status { status, .. } => status.fmt(f),
+            Self::Transient(why) | Self::Final(why) => f.write_str(why),
+            Self::Mismatch(found) => write!(f, "it sent other bytes, with the digest {found}"),
+            Self::Local(error) => error.fmt(f),
+        }
+    }
+}
+
+impl From<StatusCode> for Failure {
+    fn from(status: StatusCode) -> Self {
+        Self::Status { status, message: None, wait: None }
     }
 }
 
@@ -98,12 +142,13 @@ pub fn only_hosts() -> Option<Vec<String>> {
 
 pub fn retrying<T>(mut attempt: impl FnMut() -> Result<T, Failure>) -> Result<T, Failure> {
     for pause in BACKOFF.build() {
-        match attempt() {
-            Err(Failure::Transient(_, wait)) if wait.is_none_or(|wait| wait <= MAX_WAIT) => {
-                std::thread::sleep(wait.unwrap_or(pause))
-            }
+        let pause = match attempt() {
+            Err(Failure::Status { status, wait: Some(wait), .. }) if wait > MAX_WAIT => return Err(status.into()),
+            Err(Failure::Status { wait: Some(wait), .. }) => wait,
+            Err(failure) if failure.is_transient() => pause,
             done => return done,
-        }
+        };
+        std::thread::sleep(pause);
     }
     attempt()
 }
@@ -159,18 +204,20 @@ impl Http {
                 self.may_contact(&url)?;
             }
             let mut request = request(self.client()?, url.clone())?;
-            if let Some(authorization) = address.authorization.as_ref().filter(|_| url.origin() == address.url.origin())
+            if let Some(authorization) = &address.authorization
+                && url.origin() == address.url.origin()
             {
                 request = request.header(AUTHORIZATION, authorization);
             }
             let response = request.send().map_err(|error| Failure::transient(&error.without_url()))?;
             let status = response.status();
-            match header(&response, LOCATION).filter(|_| status.is_redirection()).and_then(|to| url.join(to).ok()) {
-                Some(target) => url = target,
-                None if status.is_server_error() || matches!(status.as_u16(), 408 | 429) => {
-                    return Err(Failure::Transient(status.to_string(), header(&response, RETRY_AFTER).and_then(wait)));
-                }
-                None => return Ok(response),
+            if is_transient(status) {
+                let wait = header(&response, RETRY_AFTER).and_then(wait);
+                return Err(Failure::Status { status, message: None, wait });
+            }
+            match header(&response, LOCATION).map(|target| url.join(target)) {
+                Some(Ok(target)) if status.is_redirection() => url = target,
+                _ => return Ok(response),
             }
         }
         Err(Failure::Final(format!("more than {MAX_REDIRECTS} redirects")))
@@ -187,7 +234,7 @@ impl Http {
             // The body of any other success, such as 202 or 204, is not the file.
             StatusCode::OK => Ok(response),
             StatusCode::PARTIAL_CONTENT | StatusCode::RANGE_NOT_SATISFIABLE if offset > 0 => Ok(response),
-            status => Err(Failure::Final(status.to_string())),
+            status => Err(status.into()),
         }
     }
 
@@ -195,7 +242,7 @@ impl Http {
     pub fn probe(&self, address: &Address) -> Result<(), Failure> {
         match retrying(|| self.send(address, |client, url| Ok(client.get(url).header(RANGE, "bytes=0-0"))))?.status() {
             StatusCode::OK | StatusCode::PARTIAL_CONTENT | StatusCode::RANGE_NOT_SATISFIABLE => Ok(()),
-            status => Err(Failure::Final(status.to_string())),
+            status => Err(status.into()),
         }
     }
 

@@ -4,9 +4,10 @@ use std::io::{self, Read as _};
 use std::sync::{Arc, PoisonError};
 
 use fs_err as fs;
+use reqwest::StatusCode;
 
 use super::http::{Address, Failure, retrying};
-use super::session::{Session, is_refusal};
+use super::session::Session;
 use super::{Attempts, Fetcher};
 use crate::ecosystem::base_image::{self, BaseImage, Files, Listing};
 use crate::ecosystem::oci::{Descriptor, Manifest, walk_layer};
@@ -23,12 +24,11 @@ use crate::types::reference::Reference;
 const MAX_NESTING: usize = 4;
 /// For the configuration and dpkg's status, which are read into memory.
 const MAX_FILE: u64 = 64 << 20;
-const NOT_FOUND: &str = "404 Not Found";
 
 impl Fetcher<'_> {
     /// Docker Hub's mirror, if there is one, and then the image's own registry.
     fn sessions(&self, image: &Reference) -> Vec<Arc<Session>> {
-        let mirror = self.mirrors.get(Registry::DockerHub).filter(|_| image.host.is_hub());
+        let mirror = if image.host.is_hub() { self.mirrors.get(Registry::DockerHub) } else { None };
         let mirror: Option<Namespace> = mirror.and_then(|url| without_credentials(url).parse().ok());
         let mut sessions = self.sessions.lock().unwrap_or_else(PoisonError::into_inner);
         let open = |namespace: &Namespace| {
@@ -48,27 +48,29 @@ impl Fetcher<'_> {
     ) -> impl Iterator<Item = Result<Address, Failure>> {
         self.sessions(image).into_iter().map(move |session| {
             let address = retrying(|| session.blob(&self.http, image.path(), digest))?;
-            address.ok_or_else(|| Failure::Final(format!("{NOT_FOUND} at {}", session.namespace)))
+            address.ok_or_else(|| Failure::Final(format!("{} at {}", StatusCode::NOT_FOUND, session.namespace)))
         })
     }
 
     fn manifest(&self, image: &Reference, digest: Option<Digest>) -> Result<Vec<u8>> {
         let name = digest.map_or(image.tag().to_owned(), |digest| format!("sha256:{digest}"));
         let (mut attempts, mut help) = (Attempts::default(), "check the image's name and the network");
+        let mut message = "it cannot be read";
         for session in self.sessions(image) {
             let answer = retrying(|| match session.manifest(&self.http, image.path(), &name)? {
                 Some(bytes) if digest.is_none_or(|digest| digest == Digest::of(&bytes)) => Ok(bytes),
                 Some(bytes) => Err(Failure::Mismatch(Digest::of(bytes))),
-                None => Err(Failure::Final(NOT_FOUND.to_owned())),
+                None => Err(StatusCode::NOT_FOUND.into()),
             });
             match &answer {
-                Err(Failure::Final(why)) if why == NOT_FOUND => {
+                Err(failure) if failure.status() == Some(StatusCode::NOT_FOUND) => {
+                    message = "it is not found";
                     help = "check the tag. Vendors delete old ones, and NVIDIA's images have no `latest`; envgen takes no other";
                 }
-                Err(Failure::Final(why)) if is_refusal(why) => {
+                Err(failure) if failure.is_refusal() => {
                     help = "it is private, or does not exist: run `docker login`, or check the name"
                 }
-                Err(Failure::Transient(why, _)) if why.starts_with("429") => {
+                Err(failure) if failure.status() == Some(StatusCode::TOO_MANY_REQUESTS) => {
                     help = "the registry limits requests: log in, or name a mirror in ENVGEN_MIRROR_DOCKER_HUB";
                 }
                 _ => {}
@@ -77,10 +79,7 @@ impl Fetcher<'_> {
                 return Ok(bytes);
             }
         }
-        let is_gone = attempts.notes.iter().any(|note| note.ends_with(NOT_FOUND));
-        Err(Error::failed(if is_gone { "it is not found" } else { "it cannot be read" })
-            .notes(attempts.notes)
-            .help(help))
+        Err(Error::failed(message).notes(attempts.notes).help(help))
     }
 
     /// Downloads every layer, since any of them can change what is installed. The build needs them anyway.

@@ -26,7 +26,7 @@ use url::Url;
 pub use self::archive::{Archives, decompress};
 pub use self::http::only_hosts;
 use self::http::{Address, Failure, Http};
-pub use self::session::{Session, is_refusal};
+pub use self::session::Session;
 use crate::host::cache::Cache;
 use crate::host::mirrors::Mirrors;
 use crate::host::parallel::for_each;
@@ -68,11 +68,11 @@ impl Attempts {
         match result {
             Ok(value) => return Ok(Some(value)),
             Err(Failure::Local(error)) => return Err(error),
-            Err(Failure::Transient(why, _) | Failure::Final(why)) => self.notes.push(format!("{place}: {why}")),
             Err(Failure::Mismatch(found)) => {
                 self.notes.push(format!("{place}: found {found}"));
                 self.mismatch = Some(found);
             }
+            Err(failure) => self.notes.push(format!("{place}: {failure}")),
         }
         Ok(None)
     }

@@ -7,6 +7,7 @@ use url::Url;
 use super::Fetcher;
 use super::http::{Address, Failure, retrying};
 use crate::types::digest::Digest;
+use crate::types::text::decode;
 
 #[derive(Clone)]
 pub struct Link {
@@ -37,12 +38,12 @@ impl Fetcher<'_> {
             StatusCode::NOT_FOUND => Ok(false),
             StatusCode::FORBIDDEN if is_pytorch => Ok(false),
             status if status.is_success() => Ok(true),
-            status => Err(Failure::Final(status.to_string())),
+            status => Err(status.into()),
         }
     }
 
     pub(super) fn project_files(&self, index: &str, project: &str, is_mirror: bool) -> Result<Vec<Link>, Failure> {
         let (page, html) = self.http.bytes(&Address::under(index, &format!("{project}/"), is_mirror)?)?;
-        Ok(links(&page, &String::from_utf8_lossy(&html)))
+        Ok(links(&page, &decode(&html)))
     }
 }

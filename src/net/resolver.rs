@@ -11,6 +11,7 @@ use serde_json::Value;
 use crate::ecosystem::python::{Interpreter, Requirements, project_of};
 use crate::host::cache::variable;
 use crate::types::error::{Error, Result};
+use crate::types::text::decode;
 
 /// The newest glibc that uv has a platform for.
 const UV_GLIBC: u64 = 40;
@@ -20,6 +21,8 @@ pub type Versions = BTreeMap<String, String>;
 
 /// Why there are no versions, in the tool's own words.
 pub enum Unresolved {
+    /// A requirement is not one of PEP 508.
+    Invalid(String),
     /// None fit together.
     Conflict(String),
     /// It could not find out, as when an index is down.
@@ -52,20 +55,13 @@ impl Resolver<'_> {
             Err(error) if error.kind() == ErrorKind::NotFound => (self.pip().output(), read_report),
             output => (output, read_pins),
         };
-        let missing = || Error::failed("Python requirements need uv, or pip 22.2 or later").help("install uv");
-        let Output { status, stdout, stderr } = output.map_err(|error| missing().note(error.to_string()))?;
-        let complaint = String::from_utf8_lossy(&stderr).trim().to_owned();
-        if complaint.contains("No module named 'pip") || complaint.contains("no such option") {
-            return Err(missing());
+        let Output { status, stdout, stderr } = output.map_err(|error| no_tool().note(error.to_string()))?;
+        if status.success()
+            && let Some(versions) = read(&decode(&stdout))
+        {
+            return Ok(Ok(versions));
         }
-        // pip crashes on some mistakes, and then only its last line is for users.
-        let complaint =
-            complaint.lines().last().filter(|_| complaint.contains("Traceback")).unwrap_or(&complaint).to_owned();
-        Ok(match status.code() {
-            Some(0) => read(&String::from_utf8_lossy(&stdout)).ok_or(Unresolved::Failure(complaint)),
-            Some(1) => Err(Unresolved::Conflict(complaint)),
-            _ => Err(Unresolved::Failure(complaint)),
-        })
+        Ok(Err(read_complaint(status.code(), decode(&stderr).trim())?))
     }
 
     /// With none of this machine's settings but those for reaching the network.
@@ -135,6 +131,26 @@ impl Resolver<'_> {
         command.envs(variable("SSL_CERT_FILE").map(|file| ("PIP_CERT", file)));
         command
     }
+}
+
+fn no_tool() -> Error {
+    Error::failed("Python requirements need uv, or pip 22.2 or later").help("install uv")
+}
+
+/// Neither tool tells these cases apart by its exit status alone.
+fn read_complaint(code: Option<i32>, stderr: &str) -> Result<Unresolved> {
+    const NO_PIP: [&str; 2] = ["No module named 'pip", "no such option"];
+    const INVALID: [&str; 4] = ["Couldn't parse", "Invalid requirement", "InvalidRequirement", "InvalidMarker"];
+    if NO_PIP.iter().any(|words| stderr.contains(words)) {
+        return Err(no_tool());
+    }
+    // pip crashes on some mistakes, and then only its last line is for users.
+    let why = if stderr.contains("Traceback") { stderr.lines().last().unwrap_or_default() } else { stderr }.to_owned();
+    Ok(match code {
+        _ if INVALID.iter().any(|words| why.contains(words)) => Unresolved::Invalid(why),
+        Some(1) => Unresolved::Conflict(why),
+        _ => Unresolved::Failure(why),
+    })
 }
 
 fn read_pins(text: &str) -> Option<Versions> {

@@ -10,6 +10,7 @@ use crate::host::cache::write_atomically;
 use crate::lockfile::Download;
 use crate::render::busybox_file;
 use crate::types::error::{Error, Result, list};
+use crate::types::text::verbatim;
 
 impl Fetcher<'_> {
     /// The `.deb` file must be in the cache. With `thorough`, an earlier copy is not trusted.
@@ -32,7 +33,7 @@ fn busybox(deb: impl Read) -> io::Result<Vec<u8>> {
     let mut members = ar::Archive::new(deb);
     while let Some(member) = members.next_entry() {
         let member = member?;
-        let name = String::from_utf8_lossy(member.header().identifier()).into_owned();
+        let name = verbatim(member.header().identifier()).into_owned();
         if !name.starts_with("data.tar") {
             continue;
         }

@@ -30,10 +30,6 @@ pub struct Session {
     granted: Mutex<HashMap<String, String>>,
 }
 
-pub fn is_refusal(why: &str) -> bool {
-    why.starts_with("401") || why.starts_with("403")
-}
-
 impl Session {
     pub fn new(namespace: Namespace, is_own: bool) -> Self {
         Self { namespace, is_own, is_mirror: false, credential: OnceLock::new(), granted: Mutex::default() }
@@ -53,10 +49,12 @@ impl Session {
     }
 
     fn address(&self, repository: &str, url: &Url) -> Address {
-        let granted = self.granted.lock().ok().and_then(|granted| granted.get(repository).cloned());
         // An upload can be sent on to another host.
-        let is_here = url.origin() == self.namespace.api.origin();
-        Address { url: url.clone(), is_mirror: self.is_mirror && is_here, authorization: granted.filter(|_| is_here) }
+        if url.origin() != self.namespace.api.origin() {
+            return Address::new(url.clone());
+        }
+        let authorization = self.granted.lock().ok().and_then(|granted| granted.get(repository).cloned());
+        Address { url: url.clone(), is_mirror: self.is_mirror, authorization }
     }
 
     /// Gives back a success or a 404.
@@ -68,9 +66,10 @@ impl Session {
         request: impl Fn(&Client, Url) -> io::Result<RequestBuilder>,
     ) -> Result<Response, Failure> {
         let mut response = http.send(&self.address(repository, url), &request)?;
-        let is_here =
-            response.status() == StatusCode::UNAUTHORIZED && response.url().origin() == self.namespace.api.origin();
-        if let Some(challenge) = header(&response, WWW_AUTHENTICATE).filter(|_| is_here).and_then(Challenge::parse) {
+        if response.status() == StatusCode::UNAUTHORIZED
+            && response.url().origin() == self.namespace.api.origin()
+            && let Some(challenge) = header(&response, WWW_AUTHENTICATE).and_then(Challenge::parse)
+        {
             let credential = self.credential.get_or_init(|| login::credential(&self.namespace, self.is_own));
             if let Some(authorization) = login::answer(http, self, &challenge, credential.as_ref())? {
                 if let Ok(mut granted) = self.granted.lock() {
@@ -84,8 +83,8 @@ impl Session {
             status if status.is_success() || status == StatusCode::NOT_FOUND => Ok(response),
             status => {
                 let body: Value = serde_json::from_reader(response.take(MAX_MANIFEST)).unwrap_or_default();
-                let message = body["errors"][0]["message"].as_str().map(|message| format!(": {message}"));
-                Err(Failure::Final(format!("{status}{}", message.unwrap_or_default())))
+                let message = body["errors"][0]["message"].as_str().map(str::to_owned);
+                Err(Failure::Status { status, message, wait: None })
             }
         }
     }

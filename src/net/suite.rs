@@ -14,6 +14,7 @@ use crate::host::mirrors::{accepts_expired_indexes, without_credentials};
 use crate::types::digest::Digest;
 use crate::types::error::{Error, Result};
 use crate::types::location::{Registry, Snapshot};
+use crate::types::text::verbatim;
 
 /// Decompressed. Debian's list of packages has 50 MB.
 const MAX_PACKAGES: u64 = 256 << 20;
@@ -79,7 +80,7 @@ impl<'a> Suite<'a> {
                 self.fetcher.http.bytes(&address).map(|(_, bytes)| bytes),
             )
         };
-        let text = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).into_owned();
+        let text = |bytes: Vec<u8>| verbatim(&bytes).into_owned();
         if let Some(inline) = get("InRelease")? {
             return Ok((text(inline), None));
         }

@@ -73,7 +73,7 @@ impl Fetcher<'_> {
                 Some(expected) if found != expected => {
                     file.set_len(0)?;
                     Err(if resumed {
-                        Failure::Transient("the resumed file is damaged".into(), None)
+                        Failure::Transient("the resumed file is damaged".into())
                     } else {
                         Failure::Mismatch(found)
                     })
@@ -85,7 +85,7 @@ impl Fetcher<'_> {
         for _ in 0..MAX_RESUMES {
             let before = length();
             match retrying(&mut attempt) {
-                Err(Failure::Transient(..)) if length() > before => {}
+                Err(failure) if failure.is_transient() && length() > before => {}
                 done => return done,
             }
         }

@@ -99,28 +99,29 @@ impl Fetcher<'_> {
     }
 
     fn explain_resolver(&self, problem: &Problem<'_>, unresolved: Unresolved) -> Error {
-        let (Unresolved::Conflict(why) | Unresolved::Failure(why)) = &unresolved;
-        let why = self.mirrors.mask(why);
         let requests = list(&problem.requirements.requests);
-        if ["Couldn't parse", "Invalid requirement", "InvalidRequirement", "InvalidMarker"]
-            .iter()
-            .any(|words| why.contains(words))
-        {
-            let error = Error::invalid(format!("one of these Python requirements is not valid: {requests}"));
-            return error.note(why).help("write it as in `numpy>=1.26; python_version >= '3.9'`");
+        match unresolved {
+            Unresolved::Invalid(why) => {
+                Error::invalid(format!("one of these Python requirements is not valid: {requests}"))
+                    .note(self.mirrors.mask(&why))
+                    .help("write it as in `numpy>=1.26; python_version >= '3.9'`")
+            }
+            Unresolved::Failure(why) => Error::failed(format!("the Python requirements {requests} cannot be resolved"))
+                .note(self.mirrors.mask(&why))
+                .help(UNREACHABLE),
+            Unresolved::Conflict(why) => {
+                let mut error = Error::failed(format!("no wheels meet the Python requirements {requests}"))
+                    .note(self.mirrors.mask(&why));
+                if !problem.requirements.extra_indexes.is_empty() {
+                    error = error
+                        .note("a name comes only from the first index that has it, the extra ones first and in order");
+                }
+                error.note("only the PyPI mirror can have a password").help(
+                    "loosen a requirement. A project with only a source archive is refused, since that can download \
+                     what no digest covers: ask for the real wheel, and name the index that holds it in `extra-indexes`",
+                )
+            }
         }
-        if let Unresolved::Failure(_) = unresolved {
-            let error = Error::failed(format!("the Python requirements {requests} cannot be resolved"));
-            return error.note(why).help(UNREACHABLE);
-        }
-        let mut error = Error::failed(format!("no wheels meet the Python requirements {requests}")).note(why);
-        if !problem.requirements.extra_indexes.is_empty() {
-            error = error.note("a name comes only from the first index that has it, the extra ones first and in order");
-        }
-        error.note("only the PyPI mirror can have a password").help(
-            "loosen a requirement. A project with only a source archive is refused, since that can download what \
-             no digest covers: ask for the real wheel, and name the index that holds it in `extra-indexes`",
-        )
     }
 }
 

@@ -9,6 +9,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use crate::types::error::{Error, Place, Result};
+use crate::types::text::normalise;
 
 /// A table whose keys and values remember where they stood, even after it has been merged with another.
 pub type Table<'a> = Spanned<DeTable<'a>>;
@@ -17,11 +18,6 @@ pub type Table<'a> = Spanned<DeTable<'a>>;
 pub struct Document {
     path: Arc<str>,
     text: Arc<str>,
-}
-
-/// Undoes what editors and Windows checkouts do to a text.
-pub fn normalise(text: &str) -> String {
-    text.strip_prefix('\u{feff}').unwrap_or(text).replace("\r\n", "\n")
 }
 
 /// Reads data that is compiled into the binary.
@@ -52,7 +48,7 @@ impl Document {
             let line =
                 self.text[self.text[..start].rfind('\n').map_or(0, |at| at + 1)..].lines().next().unwrap_or_default();
             self.explain(&error).help(match line {
-                _ if error.message().starts_with("invalid float") => "put a version in quotes",
+                _ if matches!(Mistake::of(&error), Mistake::InvalidFloat) => "put a version in quotes",
                 _ if line.starts_with("<<<<<<<") => "resolve the merge conflict",
                 _ if line.contains(['“', '”', '‘', '’']) => "replace the typographic quotes by plain ones",
                 _ if line.contains('\r') => "end the lines with LF or CRLF",
@@ -79,19 +75,13 @@ impl Document {
     }
 
     fn explain(&self, error: &toml::de::Error) -> Error {
-        let (message, span) = (error.message(), error.span().unwrap_or_default());
-        // serde lists the unknown word and then the known ones, each in backticks.
-        let words: Vec<&str> = message.split('`').skip(1).step_by(2).collect();
-        match (message.split(" `").next(), words.as_slice()) {
-            (Some("unknown field"), [key, known @ ..]) => {
-                self.error(span, format!("unknown key `{key}`")).suggest(key, known)
-            }
-            (Some("unknown variant"), [value, known @ ..]) => {
-                self.error(span, format!("unknown value `{value}`")).suggest(value, known)
-            }
-            (Some("missing field"), [key]) => self.error(span, format!("missing key `{key}`")).help("add it"),
-            _ if message.ends_with("expected a string") => self.error(span, message).help("write a value in quotes"),
-            _ => self.error(span, message),
+        let at = |message: &str| self.error(error.span().unwrap_or_default(), message);
+        match Mistake::of(error) {
+            Mistake::UnknownKey { key, known } => at(&format!("unknown key `{key}`")).suggest(key, known),
+            Mistake::UnknownValue { value, known } => at(&format!("unknown value `{value}`")).suggest(value, known),
+            Mistake::MissingKey(key) => at(&format!("missing key `{key}`")).help("add it"),
+            Mistake::NotAString => at(error.message()).help("write a value in quotes"),
+            Mistake::InvalidFloat | Mistake::Other => at(error.message()),
         }
     }
 
@@ -148,6 +138,32 @@ impl Document {
     /// `layers` are the paths of the tables that were merged, the winning one first.
     pub fn origin(&self, layers: Vec<Vec<String>>) -> Origin {
         Origin { document: self.clone(), layers: layers.into(), path: Vec::new() }
+    }
+}
+
+/// What is wrong with a document. The toml crate keeps only the words of an error, so they are read here, once.
+enum Mistake<'a> {
+    UnknownKey { key: &'a str, known: Vec<&'a str> },
+    UnknownValue { value: &'a str, known: Vec<&'a str> },
+    MissingKey(&'a str),
+    NotAString,
+    InvalidFloat,
+    Other,
+}
+
+impl<'a> Mistake<'a> {
+    fn of(error: &'a toml::de::Error) -> Self {
+        let message = error.message();
+        // serde lists the word in question and then the known ones, each in backticks.
+        let mut words = message.split('`').skip(1).step_by(2);
+        match (message.split(" `").next(), words.next()) {
+            (Some("unknown field"), Some(key)) => Self::UnknownKey { key, known: words.collect() },
+            (Some("unknown variant"), Some(value)) => Self::UnknownValue { value, known: words.collect() },
+            (Some("missing field"), Some(key)) => Self::MissingKey(key),
+            _ if message.ends_with("expected a string") => Self::NotAString,
+            _ if message.starts_with("invalid float") => Self::InvalidFloat,
+            _ => Self::Other,
+        }
     }
 }
 

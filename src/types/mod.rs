@@ -11,4 +11,5 @@ pub mod platform;
 pub mod reference;
 pub mod remote;
 pub mod template;
+pub mod text;
 pub mod version;

@@ -5,6 +5,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use crate::types::name::serde_as_string;
+use crate::types::text::verbatim;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Version {
@@ -98,7 +99,7 @@ impl FromStr for Version {
                 return Err(invalid());
             }
             for run in piece.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()) {
-                let run = String::from_utf8_lossy(run).to_lowercase();
+                let run = verbatim(run).to_lowercase();
                 let part = match (run.parse(), PRE_RELEASES.iter().position(|words| words.contains(&&*run))) {
                     (Ok(0), _) => Part::Zero,
                     (Ok(number), _) => Part::Number(number),

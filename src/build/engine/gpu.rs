@@ -4,12 +4,13 @@ use std::io::ErrorKind;
 use std::process::{Command, Stdio};
 
 use crate::types::error::{Error, Result};
+use crate::types::text::decode;
 
 /// Empty on a machine that has no driver, or no card. A driver that does not answer is an error.
 fn nvidia_smi(args: &[&str]) -> Result<String> {
     let said = match Command::new("nvidia-smi").args(args).stdin(Stdio::null()).output() {
-        Ok(output) if output.status.success() => return Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
-        Ok(output) => match String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).trim() {
+        Ok(output) if output.status.success() => return Ok(decode(&output.stdout)),
+        Ok(output) => match decode(&[output.stdout, output.stderr].concat()).trim() {
             "" => output.status.to_string(),
             said if said.starts_with("No devices") => return Ok(String::new()),
             said => said.lines().collect::<Vec<_>>().join("; "),

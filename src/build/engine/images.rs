@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 use super::Engine;
 use crate::build::store::LocalImage;
 use crate::types::error::{Error, Result};
+use crate::types::text::decode;
 
 impl Engine {
     /// The engine's own name for the bytes under a tag.
@@ -33,7 +34,7 @@ impl Engine {
             child.stdin.take().map(|stdin| image.write_archive(tag, BufWriter::with_capacity(1 << 20, stdin)));
         let output = child.wait_with_output()?;
         if !output.status.success() {
-            return Err(Error::failed("docker load failed").note(String::from_utf8_lossy(&output.stderr).trim()));
+            return Err(Error::failed("docker load failed").note(decode(&output.stderr).trim()));
         }
         Ok(written.unwrap_or(Ok(()))?)
     }
@@ -57,7 +58,7 @@ impl Engine {
             || !folder.join("index.json").exists()
         {
             return Err(Error::failed("docker save wrote no OCI layout")
-                .note(String::from_utf8_lossy(&output.stderr).trim())
+                .note(decode(&output.stderr).trim())
                 .help("upgrade to Docker 25, or pass --builder"));
         }
         Ok(())

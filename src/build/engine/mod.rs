@@ -21,6 +21,7 @@ pub use self::interrupt::pass_on_interrupt;
 pub use self::run::Run;
 pub use self::secrets::Secrets;
 use crate::types::error::{Error, Result};
+use crate::types::text::decode;
 use crate::types::version::{Operator, Version};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -119,8 +120,8 @@ impl Engine {
 /// The output of a short command, or else its complaint.
 fn answer(command: &mut Command) -> Result<String, String> {
     match command.stdin(Stdio::null()).output() {
-        Ok(output) if output.status.success() => Ok(String::from_utf8_lossy(&output.stdout).trim().to_owned()),
-        Ok(output) => Err(String::from_utf8_lossy(&output.stderr).trim().to_owned()),
+        Ok(output) if output.status.success() => Ok(decode(&output.stdout).trim().to_owned()),
+        Ok(output) => Err(decode(&output.stderr).trim().to_owned()),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Err("not installed".to_owned()),
         Err(error) => Err(error.to_string()),
     }
@@ -146,7 +147,7 @@ fn stream(
     // The pipe ends only when this process has closed its own copies of the writer.
     drop(command);
     let status = interrupt::guard(&mut child, stop, |child| {
-        let read = BufReader::new(reader).split(b'\n').try_for_each(|line| each(&String::from_utf8_lossy(&line?)));
+        let read = BufReader::new(reader).split(b'\n').try_for_each(|line| each(&decode(&line?)));
         if read.is_err() {
             let _ = kill_process(Pid::from_child(child), stop);
         }

@@ -11,7 +11,7 @@ use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
 use super::{CACHE, CacheTag, Store};
 use crate::ecosystem::oci::{Descriptor, MANIFEST};
 use crate::net::http::{Address, Failure, header, retrying};
-use crate::net::{Fetcher, Session, is_refusal};
+use crate::net::{Fetcher, Session};
 use crate::types::error::{Error, Result};
 use crate::types::namespace::Namespace;
 
@@ -30,15 +30,16 @@ impl<'a> Registry<'a> {
     }
 
     fn explain(&self, action: &str, repository: &str, failure: Failure) -> Error {
+        let help = if failure.is_refusal() && self.session.has_credential() {
+            "check that the password is right, and that its account may do this"
+        } else if failure.is_refusal() {
+            "run `docker login`, or set ENVGEN_REGISTRY_USERNAME and ENVGEN_REGISTRY_PASSWORD"
+        } else if failure.status() == Some(StatusCode::TOO_MANY_REQUESTS) {
+            "it limits requests: log in, use another registry, or try later"
+        } else {
+            "check the registry's name and the network; write http:// before the name if it has no TLS"
+        };
         failure.into_error(|why| {
-            let help = match self.session.has_credential() {
-                true if is_refusal(&why) => "check that the password is right, and that its account may do this",
-                _ if is_refusal(&why) => {
-                    "run `docker login`, or set ENVGEN_REGISTRY_USERNAME and ENVGEN_REGISTRY_PASSWORD"
-                }
-                _ if why.starts_with("429") => "it limits requests: log in, use another registry, or try later",
-                _ => "check the registry's name and the network; write http:// before the name if it has no TLS",
-            };
             Error::failed(format!("cannot {action} {}/{repository}: {why}", self.namespace)).help(help)
         })
     }
@@ -50,7 +51,7 @@ impl<'a> Registry<'a> {
     fn write(&self, repository: &str, mut attempt: impl FnMut() -> Result<Response, Failure>) -> Result<()> {
         let checked = || match attempt()?.status() {
             status if status.is_success() => Ok(()),
-            status => Err(Failure::Final(status.to_string())),
+            status => Err(status.into()),
         };
         retrying(checked).map_err(|failure| self.explain("push to", repository, failure))
     }
@@ -75,7 +76,7 @@ impl Store for Registry<'_> {
     fn manifest(&self, CacheTag { repository, tag, .. }: &CacheTag) -> Result<Option<Vec<u8>>> {
         self.read(repository, || match self.session.manifest(&self.fetcher.http, repository, tag) {
             // Some registries do not tell a repository that is not there yet from a private one.
-            Err(Failure::Final(why)) if repository != CACHE && is_refusal(&why) => Ok(None),
+            Err(failure) if repository != CACHE && failure.is_refusal() => Ok(None),
             answer => answer,
         })
     }

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fmt::Display;
 use std::rc::Rc;
 
+use resolvo::conflict::{Conflict, ConflictNode};
 use resolvo::utils::{Pool, VersionSet};
 use resolvo::{
     Candidates, Condition, ConditionId, ConditionalRequirement, Dependencies, DependencyProvider, Interner,
@@ -22,9 +23,6 @@ use super::{Deb, Flavour, Index, order};
 use crate::ecosystem::gpu::NVIDIA;
 use crate::types::error::{Error, Result, list};
 use crate::types::platform::Platform;
-
-const DOWNGRADE: &str = "is installed, and nothing is downgraded";
-const DRIVER: &str = "it is part of the GPU driver, which comes from the machine that runs the image";
 
 pub struct Problem<'a> {
     pub platform: Platform,
@@ -62,22 +60,38 @@ fn attempt(index: &Index, problem: &Problem<'_>, requests: &[Alternatives], upgr
             let chosen = chosen.into_iter().map(|id| solver.provider().candidate(id)).collect();
             Ok(order::waves(chosen, requests, &problem.installed))
         }
-        Err(unsolvable) => {
-            let why = match unsolvable {
-                UnsolvableOrCancelled::Unsolvable(conflict) => conflict.display_user_friendly(&solver).to_string(),
-                UnsolvableOrCancelled::Cancelled(_) => String::new(),
-            };
-            let help = if why.contains(DRIVER) {
-                "ask for the libraries or the toolkit, and not for a package that brings the driver"
-            } else if why.contains(DOWNGRADE) && problem.installed.iter().any(|deb| !deb.has_file()) {
-                "use a mirror or snapshot that is at least as new as the base image, or loosen the request"
-            } else {
-                "drop or loosen one of the requests under [apt]"
-            };
-            let error = Error::failed(format!("these .deb packages cannot be installed: {}", list(problem.requests)));
-            Err(error.note(why.trim_end()).help(help))
-        }
+        Err(UnsolvableOrCancelled::Unsolvable(conflict)) => Err(explain(&conflict, &solver, problem)),
+        Err(UnsolvableOrCancelled::Cancelled(_)) => Err(unsolvable(problem)),
     }
+}
+
+fn unsolvable(problem: &Problem<'_>) -> Error {
+    Error::failed(format!("these .deb packages cannot be installed: {}", list(problem.requests)))
+}
+
+fn explain(conflict: &Conflict, solver: &Solver<Universe<'_>>, problem: &Problem<'_>) -> Error {
+    let (graph, exclusions) = (conflict.graph(solver).graph, solver.provider().exclusions.borrow());
+    let involves = |exclusion: Exclusion| {
+        graph
+            .node_weights()
+            .any(|node| matches!(node, ConflictNode::Excluded(id) if exclusions.get(id) == Some(&exclusion)))
+    };
+    let help = if involves(Exclusion::Driver) {
+        "ask for the libraries or the toolkit, and not for a package that brings the driver"
+    } else if involves(Exclusion::Installed) && problem.installed.iter().any(|deb| !deb.has_file()) {
+        "use a mirror or snapshot that is at least as new as the base image, or loosen the request"
+    } else {
+        "drop or loosen one of the requests under [apt]"
+    };
+    unsolvable(problem).note(conflict.display_user_friendly(solver).to_string().trim_end()).help(help)
+}
+
+/// Why a version cannot be chosen.
+#[derive(Clone, Copy, PartialEq)]
+enum Exclusion {
+    Installed,
+    Driver,
+    Policy,
 }
 
 /// Some of the versions of one real package.
@@ -103,6 +117,8 @@ struct Universe<'a> {
     requested: BTreeSet<&'a str>,
     pool: Pool<Selection>,
     versions: RefCell<HashMap<String, Vec<SolvableId>>>,
+    /// resolvo knows an exclusion only by its words.
+    exclusions: RefCell<HashMap<StringId, Exclusion>>,
 }
 
 impl<'a> Universe<'a> {
@@ -124,6 +140,7 @@ impl<'a> Universe<'a> {
             requested: requests.iter().flatten().map(|relation| relation.name.as_str()).collect(),
             pool: Pool::new(),
             versions: RefCell::default(),
+            exclusions: RefCell::default(),
         }
     }
 
@@ -282,16 +299,20 @@ impl DependencyProvider for Universe<'_> {
         let objections = self.policy.objections(&versions, installed.as_deref());
         let mut excluded = Vec::new();
         for ((id, candidate), objection) in others.iter().zip(versions).zip(objections) {
-            let reason = match &installed {
-                Some(installed) if !self.upgrade || candidate.version < installed.version => {
-                    Some(format!("{installed} {DOWNGRADE}"))
+            let (exclusion, words) = match (&installed, objection) {
+                (Some(installed), _) if !self.upgrade || candidate.version < installed.version => {
+                    (Exclusion::Installed, format!("{installed} is installed, and nothing is downgraded"))
                 }
-                None if NVIDIA.driver.has_deb(name) && !self.requested.contains(name.as_str()) => {
-                    Some(DRIVER.to_owned())
+                (None, _) if NVIDIA.driver.has_deb(name) && !self.requested.contains(name.as_str()) => {
+                    let words = "it is part of the GPU driver, which comes from the machine that runs the image";
+                    (Exclusion::Driver, words.to_owned())
                 }
-                _ => objection,
+                (_, Some(objection)) => (Exclusion::Policy, objection),
+                (_, None) => continue,
             };
-            excluded.extend(reason.map(|reason| (*id, self.pool.intern_string(reason))));
+            let words = self.pool.intern_string(words);
+            self.exclusions.borrow_mut().insert(words, exclusion);
+            excluded.push((*id, words));
         }
         Some(Candidates { candidates, excluded, ..Candidates::default() })
     }

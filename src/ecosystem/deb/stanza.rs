@@ -2,6 +2,8 @@
 
 use std::io::{self, BufRead};
 
+use crate::types::text::verbatim;
+
 /// Debian's longest line has 76 KB.
 const MAX_FIELD: usize = 4 << 20;
 
@@ -36,7 +38,7 @@ pub fn read<const N: usize>(
             value[1..].trim_ascii()
         };
         if let Some(field) = current {
-            stanza[field].push_str(&String::from_utf8_lossy(value).replace(['\t', '\r'], " "));
+            stanza[field].push_str(&verbatim(value).replace(['\t', '\r'], " "));
         }
     }
 }

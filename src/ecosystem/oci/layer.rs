@@ -2,6 +2,8 @@
 
 use std::io::{self, Read};
 
+use crate::types::text::verbatim;
+
 pub struct Entry<'a> {
     /// Absolute.
     pub path: String,
@@ -43,8 +45,8 @@ pub fn walk_layer(
     });
     for entry in archive.entries()? {
         let mut entry = entry?;
-        let path = absolute(&String::from_utf8_lossy(&entry.path_bytes()));
-        let target = entry.link_name_bytes().map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
+        let path = absolute(&verbatim(&entry.path_bytes()));
+        let target = entry.link_name_bytes().map(|bytes| verbatim(&bytes).into_owned());
         each(Entry { path, header: &entry.header().clone(), target, content: &mut entry })?;
     }
     Ok(())

@@ -3,8 +3,8 @@
 mod errexit;
 mod syntax;
 
-use crate::types::document::normalise;
 use crate::types::name::checked_string;
+use crate::types::text::normalise;
 
 checked_string!(
     /// Text for `bash -euo pipefail`, with Unix line ends.

@@ -110,3 +110,10 @@ fn what_is_installed_is_upgraded_only_if_it_must_be_and_never_downgraded() {
 fn essential_packages_and_folded_fields_are_read() {
     assert_eq!(fresh("a 1; Essential: yes; depends: b,;  c\nb 1\nc 1\nd 1", "?essential"), "a 1, b 1, c 1");
 }
+
+#[test]
+fn the_help_fits_what_stands_in_the_way() {
+    let help = |packages: &str| solved(packages, "a", "", "").unwrap_err().report().help.clone().unwrap();
+    assert!(help("a 1; Depends: cuda-drivers\ncuda-drivers 1").contains("brings the driver"));
+    assert!(help("a 1; Depends: b (>= 2)\nb 1\ncuda-drivers 1").contains("drop or loosen"));
+}
