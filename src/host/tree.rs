@@ -16,8 +16,8 @@ use crate::host::git::{self, Unignored};
 use crate::host::workspace::unless_missing;
 use crate::manifest::selector::Selector;
 use crate::types::digest::Digest;
-use crate::types::document::normalise;
 use crate::types::error::{Error, Result};
+use crate::types::text::normalise;
 
 /// Modes and times are left out, since the image does not get them.
 #[derive(PartialEq, Serialize)]

@@ -17,9 +17,10 @@ use crate::manifest::selector::Selector;
 use crate::plan::Past;
 use crate::resolve::pins::Derived;
 use crate::types::digest::Digest;
-use crate::types::document::{Document, normalise};
+use crate::types::document::Document;
 use crate::types::error::Result;
 use crate::types::name::Name;
+use crate::types::text::normalise;
 
 pub struct History<'a> {
     revision: &'a Revision,

@@ -14,10 +14,10 @@ use crate::manifest::spec::Format;
 use crate::net::decompress;
 use crate::render::init;
 use crate::types::digest::to_label;
-use crate::types::document::normalise;
 use crate::types::error::{Error, Result};
 use crate::types::location::Location;
 use crate::types::name::Name;
+use crate::types::text::normalise;
 
 /// Other people's code, whose CMake files look for things that the project may not need.
 const VENDORED: [&str; 7] = ["3rdparty", "deps", "extern", "external", "third-party", "third_party", "vendor"];

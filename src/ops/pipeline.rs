@@ -13,8 +13,8 @@ use crate::manifest::settings::Service;
 use crate::plan::Job;
 use crate::render::ci::{self, Author, Variant};
 use crate::resolve::pins::Derived;
-use crate::types::document::normalise;
 use crate::types::error::{Error, Result};
+use crate::types::text::normalise;
 
 pub struct File {
     path: PathBuf,

@@ -16,10 +16,11 @@ use crate::ecosystem::python::Wheel;
 use crate::manifest::recipe::Folder;
 use crate::manifest::spec::{Format, System};
 use crate::types::digest::to_label;
-use crate::types::document::{Document, normalise};
+use crate::types::document::Document;
 use crate::types::error::{Error, Result};
 use crate::types::name::{Name, Variable};
 use crate::types::template::Template;
+use crate::types::text::normalise;
 use crate::types::version::Version;
 
 static FILES: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/manifest/kit/files");
