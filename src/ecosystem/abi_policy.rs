@@ -35,8 +35,11 @@ impl AbiPolicy {
     /// Whether a symbol version, such as `GLIBC_2.34`, is too new.
     pub fn is_exceeded_by(&self, symbol_version: &str) -> bool {
         let Some((family, version)) = symbol_version.split_once('_') else { return false };
-        let version = version.parse::<Version>().ok().filter(|_| version.starts_with(|c: char| c.is_ascii_digit()));
-        self.limits.iter().any(|(name, limit)| *name == family && version.as_ref().is_some_and(|found| found > limit))
+        if !version.starts_with(|c: char| c.is_ascii_digit()) {
+            return false;
+        }
+        let Ok(version) = version.parse::<Version>() else { return false };
+        self.limits.iter().any(|(name, limit)| *name == family && version > *limit)
     }
 }
 
@@ -79,9 +82,9 @@ mod tests {
     #[test]
     fn only_a_policy_limits_the_cxx_library() {
         let versions = ["GLIBC_2.2.5", "GLIBC_2.17", "GLIBC_2.28", "GLIBC_PRIVATE", "GLIBCXX_3.4.20", "CXXABI_TM_1"];
-        let above = |ceiling: &str| {
-            let ceiling: AbiPolicy = ceiling.parse().unwrap();
-            versions.into_iter().filter(|version| ceiling.is_exceeded_by(version)).collect::<Vec<_>>()
+        let above = |policy: &str| {
+            let policy: AbiPolicy = policy.parse().unwrap();
+            versions.into_iter().filter(|version| policy.is_exceeded_by(version)).collect::<Vec<_>>()
         };
         assert_eq!(above("2.17"), ["GLIBC_2.28"]);
         assert_eq!(above("manylinux2014"), ["GLIBC_2.28", "GLIBCXX_3.4.20"]);

@@ -1,14 +1,10 @@
 //! Reads the signed indexes of apt archives through the cache.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, BufRead as _, BufReader, Read};
-
-use flate2::read::MultiGzDecoder;
-use liblzma::read::XzDecoder;
-use liblzma::stream::{CONCATENATED, Stream};
+use std::io::{BufRead as _, BufReader, Read as _};
 
 use super::Fetcher;
-use super::suite::Suite;
+use super::distro_release::DistroRelease;
 use crate::ecosystem::deb::{Index, Keyring, Part, Repository, Root, SourceList};
 use crate::ecosystem::distro::Distro;
 use crate::host::parallel::in_parallel;
@@ -21,20 +17,6 @@ use crate::types::platform::Platform;
 
 /// Decompressed. Ubuntu's list of all files has about 800 MB.
 const MAX_CONTENTS: u64 = 4 << 30;
-
-/// `xz -9` takes 65 MiB to decompress. A file can claim to need 4 GiB.
-const MAX_DICTIONARY: u64 = 128 << 20;
-
-pub fn decompress<'a>(name: &str, reader: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
-    Ok(match name.rsplit('.').next() {
-        Some("xz") => {
-            Box::new(XzDecoder::new_stream(reader, Stream::new_stream_decoder(MAX_DICTIONARY, CONCATENATED)?))
-        }
-        Some("gz") => Box::new(MultiGzDecoder::new(reader)),
-        Some("zst") => Box::new(zstd::Decoder::new(reader)?),
-        _ => Box::new(reader),
-    })
-}
 
 type Parts = Vec<Part>;
 
@@ -75,15 +57,16 @@ impl<'a> Archives<'a> {
         platform: Platform,
         libraries: &BTreeSet<String>,
     ) -> Result<BTreeMap<String, String>> {
-        let suite = Suite::of_distro(self.fetcher, sources.distro.archives(platform)[0].0, sources.suite.to_string());
-        let (release, mut found) = (suite.release(&self.keyring(sources)?)?, BTreeMap::new());
+        let release =
+            DistroRelease::of_distro(self.fetcher, sources.distro.archives(platform)[0].0, sources.suite.to_string());
+        let (listing, mut found) = (release.listing(&self.keyring(sources)?)?, BTreeMap::new());
         let folders = match sources.distro {
             Distro::Debian => components(sources).iter().map(|component| format!("{component}/")).collect(),
             Distro::Ubuntu => vec![String::new()],
         };
         for folder in folders {
             let path = format!("{folder}Contents-{}.gz", platform.arch());
-            let contents = suite.open(&release, release.files.get_key_value(&path))?.take(MAX_CONTENTS);
+            let contents = release.open(&listing, listing.files.get_key_value(&path))?.take(MAX_CONTENTS);
             for line in BufReader::new(contents).split(b'\n') {
                 let line = line?;
                 let Some((path, packages)) = str::from_utf8(&line).ok().and_then(|line| line.rsplit_once(' ')) else {
@@ -119,7 +102,7 @@ impl<'a> Archives<'a> {
         let (keyring, folders) = (&self.keyring(sources)?, &folders(components(sources), platform));
         // Where two suites have the same file, the first is pinned: the main archive keeps its files longest.
         let read = |(registry, suffix): (Registry, &'static str)| {
-            move || read(&Suite::of_distro(fetcher, registry, format!("{suite}{suffix}")), keyring, folders)
+            move || read(&DistroRelease::of_distro(fetcher, registry, format!("{suite}{suffix}")), keyring, folders)
         };
         let mut parts = in_parallel(distro.archives(platform).into_iter().map(read))?.concat();
         // Ubuntu's index of a release keeps the date of that release, which can be before its snapshots begin.
@@ -137,15 +120,15 @@ impl<'a> Archives<'a> {
         repository.keys.iter().try_for_each(|(path, bytes)| keyring.add(path, bytes))?;
         let mut folders = folders(repository.components.iter().map(String::as_str), platform);
         folders.extend(folders.is_empty().then(String::new));
-        read(&Suite::of_repository(self.fetcher, repository), &keyring, &folders)
+        read(&DistroRelease::of_repository(self.fetcher, repository), &keyring, &folders)
     }
 }
 
-fn read(suite: &Suite<'_>, keyring: &Keyring, folders: &[String]) -> Result<Parts> {
-    let release = suite.release(keyring)?;
+fn read(release: &DistroRelease<'_>, keyring: &Keyring, folders: &[String]) -> Result<Parts> {
+    let listing = release.listing(keyring)?;
     let part = |folder: &String| {
-        let condensed = suite.packages(&release, folder)?.into();
-        Ok(Part { root: suite.root(&release), priority: release.priority, condensed })
+        let condensed = release.packages(&listing, folder)?.into();
+        Ok(Part { root: release.root(&listing), priority: listing.priority, condensed })
     };
     folders.iter().map(part).collect()
 }

@@ -2,12 +2,9 @@
 
 use std::io::{self, BufRead, BufReader, Read, Seek};
 
-use bzip2::bufread::BzDecoder;
-use flate2::bufread::GzDecoder;
-use liblzma::bufread::XzDecoder;
-use liblzma::stream::{CONCATENATED, Stream};
 use zip::ZipArchive;
 
+use super::compression::{compression_of, decoder};
 use crate::manifest::spec::Format;
 use crate::types::text::{decode, verbatim};
 
@@ -57,10 +54,9 @@ pub fn lfs_pointers(mut archive: impl Read + Seek, format: Format) -> io::Result
 
 /// Fails if a plain file is named as a compressed one, and cannot be read to its end.
 pub fn check_compressed(mut file: impl Read + Seek, name: &str) -> io::Result<()> {
-    let ending = name.rsplit_once('.').map_or("", |(_, ending)| ending);
-    let Some(format) = Format::of_archive(&format!(".tar.{ending}")) else { return Ok(()) };
+    let Some(format) = compression_of(name) else { return Ok(()) };
     file.rewind()?;
-    drain(decoder(BufReader::new(file), format)?).map(drop)
+    drain(decoder(BufReader::new(file), format, MAX_XZ_MEMORY)?).map(drop)
 }
 
 /// What a build would unpack.
@@ -80,7 +76,7 @@ impl Contents {
     }
 
     fn read_tar(&mut self, archive: impl BufRead, format: Format) -> io::Result<()> {
-        let mut archive = tar::Archive::new(decoder(archive, format)?);
+        let mut archive = tar::Archive::new(decoder(archive, format, MAX_XZ_MEMORY)?);
         for entry in archive.entries()? {
             let entry = entry.map_err(unreadable)?;
             let path = entry.path_bytes().into_owned();
@@ -136,49 +132,4 @@ fn unreadable(error: io::Error) -> io::Error {
 
 fn drain(mut reader: impl Read) -> io::Result<u64> {
     io::copy(&mut reader, &mut io::sink())
-}
-
-fn decoder<'a>(archive: impl BufRead + 'a, format: Format) -> io::Result<Box<dyn Read + 'a>> {
-    Ok(match format {
-        Format::TarGz => Box::new(Members::new(archive, GzDecoder::new, GzDecoder::into_inner)),
-        Format::TarBz2 => Box::new(Members::new(archive, BzDecoder::new, BzDecoder::into_inner)),
-        Format::TarXz => {
-            Box::new(XzDecoder::new_stream(archive, Stream::new_auto_decoder(MAX_XZ_MEMORY, CONCATENATED)?))
-        }
-        Format::TarZst => Box::new(zstd::Decoder::with_buffer(archive)?),
-        _ => Box::new(archive),
-    })
-}
-
-/// Compressed streams in a row. Unlike the crates' own readers, it allows the zeros that bsdtar pads a file with.
-struct Members<R, D> {
-    current: Option<D>,
-    open: fn(R) -> D,
-    close: fn(D) -> R,
-}
-
-impl<R, D> Members<R, D> {
-    fn new(reader: R, open: fn(R) -> D, close: fn(D) -> R) -> Self {
-        Self { current: Some(open(reader)), open, close }
-    }
-}
-
-impl<R: BufRead, D: Read> Read for Members<R, D> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        while let Some(mut member) = self.current.take() {
-            let count = member.read(buffer)?;
-            if count > 0 || buffer.is_empty() {
-                self.current = Some(member);
-                return Ok(count);
-            }
-            let mut rest = (self.close)(member);
-            while rest.fill_buf()?.first() == Some(&0) {
-                rest.consume(1);
-            }
-            if !rest.fill_buf()?.is_empty() {
-                self.current = Some((self.open)(rest));
-            }
-        }
-        Ok(0)
-    }
 }

@@ -1,6 +1,6 @@
 //! Turns a commit into a tar archive, with the machine's git and its credentials.
 //!
-//! The kit's `fetch.sh` makes the same bytes in a fetch stage.
+//! `fetch.sh` makes the same bytes in a fetch stage.
 
 use std::collections::BTreeMap;
 use std::path::Path;

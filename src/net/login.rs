@@ -20,10 +20,13 @@ const MAX_REPLY: u64 = 1 << 20;
 /// From the environment, else from `docker login` with its helpers, else from `podman login`. The environment's is
 /// only for the workspace's own registry.
 pub fn credential(namespace: &Namespace, is_own: bool) -> Option<DockerCredential> {
-    let from_environment =
-        variable("ENVGEN_REGISTRY_USERNAME").zip(variable("ENVGEN_REGISTRY_PASSWORD")).filter(|_| is_own);
-    let stored = || get_credential(namespace.login()).or_else(|_| get_podman_credential(namespace.login())).ok();
-    from_environment.map(|(user, password)| DockerCredential::UsernamePassword(user, password)).or_else(stored)
+    if is_own
+        && let Some(user) = variable("ENVGEN_REGISTRY_USERNAME")
+        && let Some(password) = variable("ENVGEN_REGISTRY_PASSWORD")
+    {
+        return Some(DockerCredential::UsernamePassword(user, password));
+    }
+    get_credential(namespace.login()).or_else(|_| get_podman_credential(namespace.login())).ok()
 }
 
 /// The value for `Authorization`, or `None` if there is nothing to answer with.

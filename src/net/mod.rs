@@ -1,7 +1,9 @@
 //! Gets files into the cache: from the first location that has the right bytes, several at a time.
 
 mod archive;
+mod compression;
 mod contents;
+mod distro_release;
 mod git;
 pub mod http;
 mod images;
@@ -11,7 +13,6 @@ pub mod pypi;
 mod resolver;
 mod seed;
 mod session;
-mod suite;
 mod transfer;
 mod wheels;
 
@@ -23,7 +24,8 @@ use std::sync::{Arc, Mutex};
 use fs_err as fs;
 use url::Url;
 
-pub use self::archive::{Archives, decompress};
+pub use self::archive::Archives;
+pub use self::compression::decompress;
 pub use self::http::only_hosts;
 use self::http::{Address, Failure, Http};
 pub use self::session::Session;

@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use fs_err as fs;
 
 use super::Fetcher;
-use super::archive::decompress;
+use super::decompress;
 use crate::host::cache::write_atomically;
 use crate::lockfile::Download;
 use crate::render::busybox_file;

@@ -49,11 +49,12 @@ impl FromStr for Reference {
             _ => (HUB, name),
         };
         let is_tag = |tag: &str| (1..=128).contains(&tag.len()) && !tag.starts_with(['.', '-']) && tag_safe(tag) == tag;
-        let host =
-            host.parse::<Namespace>().ok().filter(|_| path.split('/').all(is_component) && tag.is_none_or(is_tag));
-        let host = host.ok_or_else(|| {
-            format!("{text:?} is not an image: write it in lower case, as in nvidia/cuda:12.4.1-devel-ubuntu22.04")
-        })?;
+        let invalid =
+            || format!("{text:?} is not an image: write it in lower case, as in nvidia/cuda:12.4.1-devel-ubuntu22.04");
+        if !path.split('/').all(is_component) || !tag.is_none_or(is_tag) {
+            return Err(invalid());
+        }
+        let host: Namespace = host.parse().map_err(|_| invalid())?;
         let path = if host.is_hub() && !path.contains('/') { format!("library/{path}") } else { path.to_owned() };
         let tag = tag.or(digest.is_none().then_some("latest")).map(str::to_owned);
         Ok(Self { host, path, tag, digest: digest.map(str::parse).transpose()? })

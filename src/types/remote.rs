@@ -11,8 +11,10 @@ checked_string!(
         let invalid = || format!("{text:?} is not a git URL: start with https://, ssh://, git:// or file://");
         let text = text.trim_end_matches('/');
         let text = if text.starts_with('/') { format!("file://{text}") } else { text.to_owned() };
-        let url = url(&text).filter(|_| !text.contains(|c: char| c.is_whitespace() || c.is_control() || c == '#'));
-        let url = url.filter(|url| ![url.username(), url.host_str().unwrap_or_default()].iter().any(|part| part.starts_with('-')));
+        if text.contains(|c: char| c.is_whitespace() || c.is_control() || c == '#') {
+            return Err(invalid());
+        }
+        let url = url(&text).filter(|url| ![url.username(), url.host_str().unwrap_or_default()].iter().any(|part| part.starts_with('-')));
         match url.ok_or_else(invalid)? {
             url if url.password().is_some() || url.scheme() != "ssh" && !url.username().is_empty() => {
                 Err("credentials in a URL would end up in the lock: leave them to git's credential helper".into())

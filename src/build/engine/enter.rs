@@ -44,7 +44,9 @@ impl Engine {
             });
         }
         // Without root, buildah, podman and a rootless Docker map the container's root to the user.
-        if let Some((user, group)) = enter.user.filter(|_| self.runs_as_root()) {
+        if let Some((user, group)) = enter.user
+            && self.runs_as_root()
+        {
             running.extend([format!("--user={user}:{group}"), "--env=HOME=/tmp".to_owned()]);
         }
 

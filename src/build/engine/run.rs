@@ -73,7 +73,7 @@ impl Engine {
         // Copying, unlike a mount, works with a remote daemon and leaves the files to the user.
         let copy =
             |folder: &Path| self.ask(&["cp".into(), format!("{container}:{OUTPUTS}/."), folder.display().to_string()]);
-        let copied = outputs.as_deref().filter(|_| self != Self::Buildah).map(copy).transpose();
+        let copied = if self == Self::Buildah { Ok(None) } else { outputs.as_deref().map(copy).transpose() };
         let _ = if self == Self::Buildah {
             self.ask(&["rm", &container])
         } else {

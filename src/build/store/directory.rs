@@ -12,12 +12,12 @@ use crate::host::cache::{Cache, copy_atomically, write_atomically};
 use crate::host::workspace::unless_missing;
 use crate::types::error::Result;
 
-pub struct Directory<'a> {
+pub struct DirectoryStore<'a> {
     pub folder: PathBuf,
     pub cache: &'a Cache,
 }
 
-impl Directory<'_> {
+impl DirectoryStore<'_> {
     fn tag(&self, tag: &CacheTag) -> PathBuf {
         self.folder.join("tags").join(&tag.repository).join(&tag.tag)
     }
@@ -27,7 +27,7 @@ impl Directory<'_> {
     }
 }
 
-impl Store for Directory<'_> {
+impl Store for DirectoryStore<'_> {
     fn manifest(&self, tag: &CacheTag) -> Result<Option<Vec<u8>>> {
         Ok(unless_missing(fs::read(self.tag(tag)))?)
     }

@@ -14,7 +14,7 @@ use std::sync::{Mutex, PoisonError};
 use fs_err as fs;
 use serde_json::json;
 
-use self::directory::Directory;
+use self::directory::DirectoryStore;
 pub use self::layout::LocalImage;
 use self::registry::Registry;
 pub use self::tag::{CACHE, CacheTag};
@@ -44,7 +44,7 @@ pub enum Place {
     Directory,
 }
 
-/// An image that carries the key of its slot.
+/// An image that carries the key of its tag.
 pub struct Found {
     tag: CacheTag,
     pub place: Place,
@@ -60,7 +60,7 @@ impl Found {
 
 pub struct Stores<'a> {
     registry: Option<Registry<'a>>,
-    directory: Option<Directory<'a>>,
+    directory: Option<DirectoryStore<'a>>,
     cache: &'a Cache,
     progress: Progress<'a>,
 }
@@ -74,7 +74,7 @@ impl<'a> Stores<'a> {
         progress: Progress<'a>,
     ) -> Self {
         let registry = registry.map(|namespace| Registry::new(namespace, fetcher));
-        Self { registry, directory: directory.map(|folder| Directory { folder, cache }), cache, progress }
+        Self { registry, directory: directory.map(|folder| DirectoryStore { folder, cache }), cache, progress }
     }
 
     pub fn has_registry(&self) -> bool {
@@ -106,11 +106,11 @@ impl<'a> Stores<'a> {
         self.registry()?.check_access(repository)
     }
 
-    /// An image that carries the slot's key, and lacks no blob.
+    /// An image that carries the tag's key, and lacks no blob.
     pub fn find(&self, tag: &CacheTag) -> Result<Option<Found>> {
         for (place, store) in self.all() {
             let Some(bytes) = store.manifest(tag)? else { continue };
-            let fault = match serde_json::from_slice::<Manifest>(&bytes) {
+            let defect = match serde_json::from_slice::<Manifest>(&bytes) {
                 Ok(manifest) if !self.missing_blobs(place, tag, &manifest)?.is_empty() => "has lost a layer".to_owned(),
                 Ok(manifest) if self.key_of(tag, &manifest)? == Some(tag.key) => {
                     return Ok(Some(Found { tag: tag.clone(), place, bytes, manifest }));
@@ -118,17 +118,17 @@ impl<'a> Stores<'a> {
                 _ if tag.is_by_key() => format!("does not carry the key {}", tag.key),
                 _ => continue,
             };
-            (self.progress)(Event::Warning(&format!("{tag} {fault}, so it is not used")));
+            (self.progress)(Event::Warning(&format!("{tag} {defect}, so it is not used")));
         }
         Ok(None)
     }
 
-    /// The digest of whatever the registry has under the slot's tag.
+    /// The digest of whatever the registry has under the tag.
     pub fn digest(&self, tag: &CacheTag) -> Result<Option<Digest>> {
         Ok(self.registry()?.manifest(tag)?.map(Digest::of))
     }
 
-    /// The key that is carried by whatever the registry has under the slot's tag.
+    /// The key that is carried by whatever the registry has under the tag.
     pub fn key(&self, tag: &CacheTag) -> Result<Option<Digest>> {
         let manifest = self.registry()?.manifest(tag)?.and_then(|bytes| serde_json::from_slice(&bytes).ok());
         manifest.map_or(Ok(None), |manifest| self.key_of(tag, &manifest))
@@ -148,10 +148,10 @@ impl<'a> Stores<'a> {
         })
     }
 
-    /// What a place lacks of an image. A handover need not have what the registry's cache has.
+    /// What a place lacks of an image. The directory need not have what the registry's cache has.
     fn missing_blobs<'m>(&self, place: Place, tag: &CacheTag, manifest: &'m Manifest) -> Result<Vec<&'m Descriptor>> {
         let (store, missing) = (self.store(place)?, Mutex::new(Vec::new()));
-        let beside = self.registry.as_ref().filter(|_| place == Place::Directory);
+        let beside = if place == Place::Directory { self.registry.as_ref() } else { None };
         for_each(&manifest.blobs().collect::<Vec<_>>(), |blob| {
             if !store.has_blob(&tag.repository, blob)?
                 && !beside.is_some_and(|registry| registry.has_blob(CACHE, blob).unwrap_or(false))
@@ -163,7 +163,7 @@ impl<'a> Stores<'a> {
         Ok(missing.into_inner().unwrap_or_else(PoisonError::into_inner))
     }
 
-    /// A handover leaves out what the registry's cache has, so every store is asked.
+    /// The directory leaves out what the registry's cache has, so every store is asked.
     fn get_blob(&self, tag: &CacheTag, blob: &Descriptor) -> Result<bool> {
         if self.cache.has(&blob.digest, false)? {
             return Ok(true);

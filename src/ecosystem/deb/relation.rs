@@ -38,8 +38,10 @@ impl Relation {
             "" => None,
             bound if bound.starts_with('=') && bound.contains('*') => {
                 let pattern = bound[1..].trim();
-                let is_plain = pattern.chars().all(|c| c.is_ascii_alphanumeric() || "*+-.:~".contains(c));
-                let pattern = Glob::new(pattern).ok().filter(|_| is_plain).ok_or_else(invalid)?;
+                if !pattern.chars().all(|c| c.is_ascii_alphanumeric() || "*+-.:~".contains(c)) {
+                    return Err(invalid());
+                }
+                let pattern = Glob::new(pattern).map_err(|_| invalid())?;
                 return Ok(Self { name: name.to_owned(), bound: None, pattern: Some(pattern.compile_matcher()) });
             }
             bound => {

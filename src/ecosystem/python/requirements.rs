@@ -200,10 +200,10 @@ fn lines(text: &str) -> Vec<(Range<usize>, String)> {
         let line = whole.trim_end_matches(LINE_ENDS);
         let comment = line.match_indices('#').find(|(at, _)| *at == 0 || line[..*at].ends_with(char::is_whitespace));
         let code = line[..comment.map_or(line.len(), |(at, _)| at)].trim();
-        match lines.last_mut().filter(|_| open) {
-            Some((_, last)) => last.extend([" ", code.trim_end_matches('\\')]),
-            None if code.is_empty() => {}
-            None => lines.push((start..start + line.trim_end().len(), code.trim_end_matches('\\').to_owned())),
+        if open && let Some((_, last)) = lines.last_mut() {
+            last.extend([" ", code.trim_end_matches('\\')]);
+        } else if !code.is_empty() {
+            lines.push((start..start + line.trim_end().len(), code.trim_end_matches('\\').to_owned()));
         }
         (start, open) = (start + whole.len(), code.ends_with('\\'));
     }

@@ -56,9 +56,9 @@ impl Service {
     /// A string in the service's language, in which the service expands nothing.
     fn quote(self, text: &str) -> String {
         // JSON is YAML, but for a few characters that YAML takes for line ends or does not allow.
-        let unusual =
+        let needs_escape =
             |c: char| c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
-        let escape = |c: char| if unusual(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
+        let escape = |c: char| if needs_escape(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
         let yaml = |text: String| json!(text).to_string().chars().map(escape).collect();
         match self {
             Self::Github => yaml(text.replace("${{", "${{ '${{' }}")),

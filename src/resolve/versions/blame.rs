@@ -1,4 +1,4 @@
-//! Which decisions a fault rests on. Naming too many only slows the search; naming too few would lose solutions.
+//! Which decisions a conflict rests on. Naming too many only slows the search; naming too few would lose solutions.
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -21,7 +21,7 @@ impl<'a> Blame<'a> {
         Self { target, influences: OnceCell::new() }
     }
 
-    /// The decisions under which this ask is made.
+    /// The decisions under which this requirement is made.
     pub fn requirement(&self, proposal: &Proposal, requirement: &Requirement) -> Result<Decisions> {
         let Some((by, release)) = &requirement.by else { return Ok(Decisions::new()) };
         self.condition(proposal, by, release, release.dependencies[&requirement.name].when.as_ref())

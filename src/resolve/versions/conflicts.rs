@@ -17,7 +17,7 @@ pub(super) struct Conflict {
     pub decisions: Decisions,
     /// The lines that disagree.
     sides: Vec<(Origin, String)>,
-    /// One line for the whole error, if this fault says more than that versions differ.
+    /// One line for the whole error, if this conflict says more than that versions differ.
     headline: Option<String>,
     way_out: Option<String>,
     note: Option<String>,
@@ -29,7 +29,7 @@ fn side(proposal: &Proposal, target: &Target<'_>, requirement: &Requirement) -> 
     (requirement.origin(target).key("version"), requirement.describe(target, &proposal.nodes))
 }
 
-/// For each dead end, the decisions that led into it, and the earlier faults that closed it.
+/// For each dead end, the decisions that led into it, and the earlier conflicts that closed it.
 pub(super) fn dead_ends(
     proposal: &Proposal,
     blame: &Blame<'_>,
@@ -60,7 +60,7 @@ pub(super) fn find(proposal: &Proposal, blame: &Blame<'_>) -> Result<Vec<Conflic
     let mut conflicts = Vec::new();
     for node in proposal.nodes.values() {
         let check = Check { proposal, blame, target: blame.target, node };
-        // A version that nobody wants has no other faults worth telling.
+        // A version that nobody wants has no other conflicts worth telling.
         let unwanted = check.versions()?;
         if unwanted.is_empty() {
             conflicts.extend(check.options()?);
@@ -72,7 +72,7 @@ pub(super) fn find(proposal: &Proposal, blame: &Blame<'_>) -> Result<Vec<Conflic
     Ok(conflicts)
 }
 
-/// A value for an option, where it stands, and the ask that it is part of unless it is image-wide.
+/// A value for an option, where it stands, and the requirement that it is part of unless it is image-wide.
 type Demand<'a> = (&'a Scalar, Origin, Option<&'a Requirement>);
 
 struct Check<'a> {
@@ -83,7 +83,7 @@ struct Check<'a> {
 }
 
 impl Check<'_> {
-    /// The decisions under which this ask reaches this version.
+    /// The decisions under which this requirement reaches this version.
     fn reach(&self, requirement: &Requirement) -> Result<Decisions> {
         let mut decisions = self.blame.requirement(self.proposal, requirement)?;
         decisions.extend(self.proposal.decided([&requirement.name, &self.node.recipe.name]));
@@ -150,9 +150,9 @@ impl Check<'_> {
                 ..Conflict::default()
             };
             for (value, origin, requirement) in [&demands[0], other] {
-                let asker = requirement
-                    .map_or("the image asks for".to_owned(), |requirement| requirement.asker(&self.proposal.nodes));
-                conflict.sides.push((origin.clone(), format!("{asker} {name} = {value}")));
+                let requirer = requirement
+                    .map_or("the image asks for".to_owned(), |requirement| requirement.requirer(&self.proposal.nodes));
+                conflict.sides.push((origin.clone(), format!("{requirer} {name} = {value}")));
                 conflict
                     .decisions
                     .extend(requirement.map(|requirement| self.reach(requirement)).transpose()?.unwrap_or_default());

@@ -1,7 +1,7 @@
 //! Chooses a version and options for each package of a variant.
 //!
-//! The search proposes a graph, checks it, and learns from each fault a set of decisions that cannot stand together.
-//! The next proposal avoids every such set. It ends with a graph without faults, or with the empty set.
+//! The search proposes a graph, checks it, and learns from each conflict a set of decisions that cannot stand together.
+//! The next proposal avoids every such set. It ends with a graph without conflicts, or with the empty set.
 //!
 //! A general solver does not fit: a `when` can ask whether a package is absent, and an option has its default unless
 //! somebody asks for another value. Both depend on the whole graph, so [`walk`] repeats until it stops changing.
@@ -91,12 +91,12 @@ impl Requirement {
         !is_named && !recipe.releases.keys().all(Version::is_pre_release)
     }
 
-    /// The ask in words: `app 1.2 needs zlib >=1.3`.
+    /// The requirement in words: `app 1.2 needs zlib >=1.3`.
     pub fn describe(&self, target: &Target<'_>, nodes: &Nodes) -> String {
-        format!("{} {} {}", self.asker(nodes), self.name, self.wants(target).0).trim_end_matches(" *").to_owned()
+        format!("{} {} {}", self.requirer(nodes), self.name, self.wants(target).0).trim_end_matches(" *").to_owned()
     }
 
-    fn asker(&self, nodes: &Nodes) -> String {
+    fn requirer(&self, nodes: &Nodes) -> String {
         self.by.as_ref().map_or_else(|| "the image asks for".to_owned(), |(by, _)| format!("{} needs", nodes[by]))
     }
 
@@ -117,7 +117,7 @@ enum Choice {
 
 type Decisions = BTreeMap<Name, Choice>;
 
-/// Decisions that cannot all stand, and the faults that show it.
+/// Decisions that cannot all stand, and the conflicts that show it.
 #[derive(Default)]
 struct Incompatibility {
     decisions: Decisions,
@@ -132,7 +132,7 @@ struct Incompatibilities {
 }
 
 impl Incompatibilities {
-    /// Says whether the lesson is new.
+    /// Says whether the incompatibility is new.
     fn learn(&mut self, incompatibility: Incompatibility) -> bool {
         if !self.seen.insert(incompatibility.decisions.clone()) {
             return false;
@@ -144,7 +144,7 @@ impl Incompatibilities {
         true
     }
 
-    /// A lesson that rules out this choice, given the decisions so far.
+    /// An incompatibility that rules out this choice, given the decisions so far.
     fn against(&self, name: &Name, choice: &Choice, decided: &Decisions) -> Option<&Incompatibility> {
         let incompatibilities =
             self.by_decision.get(&(name.clone(), choice.clone()))?.iter().map(|index| &self.all[*index]);

@@ -1,4 +1,4 @@
-//! Proposes a graph: the most wanted choice for each name that no lesson rules out.
+//! Proposes a graph: the most wanted choice for each name that no incompatibility rules out.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
@@ -25,7 +25,7 @@ pub(super) struct Proposal {
 pub(super) struct DeadEnd {
     pub name: Name,
     pub requirement: Requirement,
-    /// The lessons against all of its choices, merged.
+    /// The incompatibilities against all of its choices, merged.
     pub incompatibility: Incompatibility,
 }
 
@@ -104,7 +104,7 @@ impl Walk<'_> {
                 node.requirements.push(requirement);
             } else {
                 let node = self.node(recipe, requirement)?;
-                requirements.extend(self.asks_of(&node)?);
+                requirements.extend(self.requirements_of(&node)?);
                 self.proposal.nodes.insert(node.recipe.name.clone(), node);
             }
         }
@@ -202,7 +202,7 @@ impl Walk<'_> {
         Ok(vec![(version.clone(), recipe.releases.get(version).unwrap_or(&recipe.common).clone())])
     }
 
-    fn asks_of(&self, node: &Node) -> Result<Vec<Requirement>> {
+    fn requirements_of(&self, node: &Node) -> Result<Vec<Requirement>> {
         let scope = Scope { target: self.target, nodes: self.previous, own: Some(node) };
         let mut requirements = Vec::new();
         for (name, dependency) in &node.release.dependencies {

@@ -1,4 +1,4 @@
-//! One suite of an apt archive: its signed list of files, and those files.
+//! One release in an apt archive, which apt calls a suite: its signed list of files, and those files.
 
 use std::io::{self, BufReader, Read};
 
@@ -19,7 +19,7 @@ use crate::types::text::verbatim;
 /// Decompressed. Debian's list of packages has 50 MB.
 const MAX_PACKAGES: u64 = 256 << 20;
 
-pub struct Suite<'a> {
+pub struct DistroRelease<'a> {
     fetcher: &'a Fetcher<'a>,
     /// `None` for a repository beside the distribution.
     registry: Option<Registry>,
@@ -30,7 +30,7 @@ pub struct Suite<'a> {
     is_mirror: bool,
 }
 
-impl<'a> Suite<'a> {
+impl<'a> DistroRelease<'a> {
     /// A machine of another distribution has no mirror. It reads Ubuntu's own archive, or Debian's snapshot archive as of
     /// last midnight.
     pub fn of_distro(fetcher: &'a Fetcher<'a>, registry: Registry, name: String) -> Self {
@@ -94,7 +94,7 @@ impl<'a> Suite<'a> {
     }
 
     /// Asked for anew on every run, since it is small, and it alone says whether the cached indexes are current.
-    pub fn release(&self, keyring: &Keyring) -> Result<Release> {
+    pub fn listing(&self, keyring: &Keyring) -> Result<Release> {
         let Fetcher { cache, http, .. } = self.fetcher;
         let url = self.address("InRelease")?.url;
         // The snapshot archive is old on purpose, and its address changes every day.
@@ -118,7 +118,7 @@ impl<'a> Suite<'a> {
         let refused = |error: Error| {
             error.reword(|why| format!("the index of {} is refused: {why}", self.name)).note(format!("it is {shown}"))
         };
-        let signature = signature.filter(|_| !text.starts_with("-----BEGIN"));
+        let signature = if text.starts_with("-----BEGIN") { None } else { signature };
         let now = Timestamp::now();
         let release = Release::verify(&text, signature.as_deref(), keyring, now).map_err(refused)?;
         // Else a mirror could pass off one validly signed suite as another.
