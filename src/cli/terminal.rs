@@ -1,13 +1,15 @@
-//! Progress and errors, on stderr.
+//! Progress, errors and the log, on stderr.
 
 use std::collections::HashMap;
 use std::io::Write as _;
-use std::sync::Mutex;
-use std::time::Duration;
+use std::sync::{Mutex, OnceLock};
+use std::time::{Duration, Instant};
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
+use log::{LevelFilter, Log, Metadata, Record};
 
+use crate::host::cache::variable;
 use crate::host::progress::{Event, StageState};
 use crate::types::error::{Error, Place, masked};
 
@@ -23,9 +25,20 @@ impl Terminal {
         Self { verbose, multi: MultiProgress::new(), bars: Mutex::default() }
     }
 
-    /// A closed stderr is no reason to stop a build.
+    /// Starts the log, if `ENVGEN_LOG` names a level.
+    pub fn start_log(&self) {
+        static LOGGER: OnceLock<Logger> = OnceLock::new();
+        let Some(level) = variable("ENVGEN_LOG") else { return };
+        let Ok(level) = level.parse::<LevelFilter>() else {
+            return self.show(Event::Warning("ENVGEN_LOG is not a level, so nothing is logged: set it to `debug`"));
+        };
+        if log::set_logger(LOGGER.get_or_init(|| Logger { multi: self.multi.clone(), start: Instant::now() })).is_ok() {
+            log::set_max_level(level);
+        }
+    }
+
     pub fn line(&self, line: &str) {
-        self.multi.suspend(|| drop(writeln!(std::io::stderr(), "{line}")));
+        print_above(&self.multi, line);
     }
 
     pub fn show(&self, event: Event<'_>) {
@@ -90,6 +103,32 @@ impl Terminal {
         group = group.elements(report.help.iter().map(|help| Level::HELP.message(printable(help))));
         let _ = writeln!(anstream::stderr(), "{}", Renderer::styled().render(&[group]));
     }
+}
+
+/// A closed stderr is no reason to stop a build.
+fn print_above(bars: &MultiProgress, line: &str) {
+    bars.suspend(|| drop(writeln!(std::io::stderr(), "{line}")));
+}
+
+struct Logger {
+    multi: MultiProgress,
+    start: Instant,
+}
+
+impl Log for Logger {
+    /// Only envgen's own records, at any level: those of an HTTP or TLS crate can hold credentials.
+    fn enabled(&self, metadata: &Metadata<'_>) -> bool {
+        metadata.target().split("::").next() == Some(env!("CARGO_CRATE_NAME"))
+    }
+
+    fn log(&self, record: &Record<'_>) {
+        if self.enabled(record.metadata()) {
+            let line = format!("[{:7.3} {}] {}", self.start.elapsed().as_secs_f64(), record.level(), record.args());
+            print_above(&self.multi, &printable(&line));
+        }
+    }
+
+    fn flush(&self) {}
 }
 
 /// A log's tail must not steer the terminal.

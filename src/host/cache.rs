@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 use std::{env, fs::Permissions};
 
 use fs_err as fs;
+use log::debug;
 use tempfile::TempDir;
 
 use crate::host::workspace::unless_missing;
@@ -158,16 +159,20 @@ impl Cache {
 
     /// Whether a file is there and intact. Unless `thorough`, one that is untouched since its last check is not read.
     pub fn has(&self, digest: &Digest, thorough: bool) -> Result<bool> {
-        let Some(file) = unless_missing(fs::File::open(self.file(digest)))? else { return Ok(false) };
-        if !thorough && file.metadata()?.modified()? == checked_time() {
-            return Ok(true);
-        }
-        let intact = Digest::of_reader(&file)? == *digest;
-        if intact {
+        let Some(file) = unless_missing(fs::File::open(self.file(digest)))? else {
+            debug!("cache files/{digest}: miss");
+            return Ok(false);
+        };
+        if thorough || file.metadata()?.modified()? != checked_time() {
+            if Digest::of_reader(&file)? != *digest {
+                debug!("cache files/{digest}: damaged");
+                return Ok(false);
+            }
             // In a read-only cache the file is simply checked again next time.
             let _ = file.set_modified(checked_time());
         }
-        Ok(intact)
+        debug!("cache files/{digest}: hit");
+        Ok(true)
     }
 
     /// Moves a checked download into place.
@@ -196,11 +201,20 @@ impl Cache {
 
     /// A text that was kept under a key, unless it has been damaged since.
     pub fn recall(&self, kind: &str, key: &str) -> Option<String> {
-        read_note(&self.note_path(kind, key))
+        let path = self.note_path(kind, key);
+        let text = read_note(&path);
+        let outcome = || match text {
+            Some(_) => "hit",
+            None if path.exists() => "damaged",
+            None => "miss",
+        };
+        // A key can hold the machine's settings, passwords included.
+        debug!("cache {kind}/{}: {}", Digest::of(key), outcome());
+        text
     }
 
     pub fn keep(&self, kind: &str, key: &str, text: &str) -> Result<()> {
-        if self.recall(kind, key).is_some_and(|kept| kept == text) {
+        if read_note(&self.note_path(kind, key)).is_some_and(|kept| kept == text) {
             return Ok(());
         }
         self.folder(kind)?;

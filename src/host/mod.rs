@@ -5,6 +5,7 @@ pub mod export;
 pub mod git;
 pub mod mirrors;
 pub mod parallel;
+pub mod process;
 pub mod progress;
 pub mod tree;
 pub mod workspace;

@@ -11,6 +11,7 @@ use fs_err as fs;
 use super::Fetcher;
 use super::contents::lfs_pointers;
 use super::http::Failure;
+use crate::host::process::Logged as _;
 use crate::host::progress::Event;
 use crate::lockfile::Checkout;
 use crate::manifest::spec::Format;
@@ -34,7 +35,7 @@ fn git(repository: &Path, args: &[&str]) -> Result<Vec<u8>, Failure> {
     }
     command.env("GIT_DIR", repository).env("GIT_TERMINAL_PROMPT", "0").args(["-c", "tar.umask=022"]);
     command.args(super::only_hosts().iter().flat_map(|_| ["-c", "http.followRedirects=false"]));
-    let output = command.args(args).stdin(Stdio::null()).output();
+    let output = command.args(args).stdin(Stdio::null()).logged().output();
     let output = output
         .map_err(|error| Failure::Local(Error::failed(format!("git cannot be run: {error}")).help("install git")))?;
     match output.status.success() {

@@ -6,12 +6,14 @@ use std::sync::OnceLock;
 use std::time::Duration;
 
 use backon::{BackoffBuilder as _, ExponentialBuilder};
+use log::debug;
 use reqwest::blocking::{Client, RequestBuilder, Response};
 use reqwest::header::{ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, HeaderName, LOCATION, RANGE, RETRY_AFTER};
 use reqwest::{StatusCode, redirect};
 use url::Url;
 
 use crate::host::cache::variable;
+use crate::host::mirrors::Mirrors;
 use crate::types::digest::Digest;
 use crate::types::error::Error;
 
@@ -130,8 +132,10 @@ fn wait(text: &str) -> Option<Duration> {
     text.parse().ok().map(Duration::from_secs).or_else(from_date)
 }
 
-pub struct Http {
+pub struct Http<'a> {
     pub offline: bool,
+    /// They know what in an address may be a token.
+    mirrors: &'a Mirrors<'a>,
     only_hosts: Option<Vec<String>>,
     client: OnceLock<Result<Client, String>>,
 }
@@ -148,14 +152,15 @@ pub fn retrying<T>(mut attempt: impl FnMut() -> Result<T, Failure>) -> Result<T,
             Err(failure) if failure.is_transient() => pause,
             done => return done,
         };
+        debug!("retry in {} ms", pause.as_millis());
         std::thread::sleep(pause);
     }
     attempt()
 }
 
-impl Http {
-    pub fn new(offline: bool) -> Self {
-        Self { offline, only_hosts: only_hosts(), client: OnceLock::new() }
+impl<'a> Http<'a> {
+    pub fn new(offline: bool, mirrors: &'a Mirrors<'a>) -> Self {
+        Self { offline, mirrors, only_hosts: only_hosts(), client: OnceLock::new() }
     }
 
     fn client(&self) -> Result<&Client, Failure> {
@@ -190,6 +195,18 @@ impl Http {
         }
     }
 
+    /// For the log. Where a server has made the address, for a redirect or an upload, even its path may be signed.
+    fn shown(&self, url: &Url, is_redirect: bool) -> String {
+        if is_redirect {
+            return format!("{}/... (redirected)", url.origin().ascii_serialization());
+        }
+        let shown = self.mirrors.show(url);
+        match shown.split_once("/uploads/") {
+            Some((start, _)) => format!("{start}/uploads/..."),
+            None => shown,
+        }
+    }
+
     /// Follows redirects, and gives back any answer that is not worth another try. `request` is called for each hop.
     ///
     /// Credentials in a URL survive only a relative redirect, and an `Authorization` only one within its origin.
@@ -199,18 +216,24 @@ impl Http {
         request: impl Fn(&Client, Url) -> io::Result<RequestBuilder>,
     ) -> Result<Response, Failure> {
         let mut url = address.url.clone();
-        for _ in 0..=MAX_REDIRECTS {
+        for hop in 0..=MAX_REDIRECTS {
             if self.offline || !address.is_mirror || url.host() != address.url.host() {
                 self.may_contact(&url)?;
             }
-            let mut request = request(self.client()?, url.clone())?;
+            let client = self.client()?;
+            let mut request = request(client, url.clone())?;
             if let Some(authorization) = &address.authorization
                 && url.origin() == address.url.origin()
             {
                 request = request.header(AUTHORIZATION, authorization);
             }
-            let response = request.send().map_err(|error| Failure::transient(&error.without_url()))?;
+            let unsent = |error: reqwest::Error| Failure::transient(&error.without_url());
+            let request = request.build().map_err(unsent)?;
+            let method = request.method().clone();
+            let log = |outcome: &dyn fmt::Display| debug!("{method} {}: {outcome}", self.shown(&url, hop > 0));
+            let response = client.execute(request).map_err(unsent).inspect_err(|failure| log(failure))?;
             let status = response.status();
+            log(&status);
             if is_transient(status) {
                 let wait = header(&response, RETRY_AFTER).and_then(wait);
                 return Err(Failure::Status { status, message: None, wait });

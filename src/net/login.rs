@@ -31,7 +31,7 @@ pub fn credential(namespace: &Namespace, is_own: bool) -> Option<DockerCredentia
 
 /// The value for `Authorization`, or `None` if there is nothing to answer with.
 pub fn answer(
-    http: &Http,
+    http: &Http<'_>,
     Session { namespace, is_mirror, .. }: &Session,
     challenge: &Challenge,
     credential: Option<&DockerCredential>,

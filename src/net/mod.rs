@@ -22,6 +22,7 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use fs_err as fs;
+use log::debug;
 use url::Url;
 
 pub use self::archive::Archives;
@@ -47,7 +48,7 @@ pub struct Fetcher<'a> {
     /// What `envgen mirror` has written. It is asked first.
     pub folder: Option<PathBuf>,
     pub own_registry: Option<Namespace>,
-    pub http: Http,
+    pub http: Http<'a>,
     sessions: Mutex<BTreeMap<Namespace, Arc<Session>>>,
     progress: Progress<'a>,
 }
@@ -87,7 +88,7 @@ impl<'a> Fetcher<'a> {
             mirrors,
             folder: None,
             own_registry: None,
-            http: Http::new(offline),
+            http: Http::new(offline, mirrors),
             sessions: Mutex::default(),
             progress,
         }
@@ -112,9 +113,12 @@ impl<'a> Fetcher<'a> {
         if let Some(folder) = &self.folder {
             let file = folder.join(download.sha256.to_string());
             match unless_missing(fs::File::open(&file))?.map(|file| self.cache.import(file)).transpose()? {
-                Some(found) if found == download.sha256 => return Ok(()),
+                Some(found) if found == download.sha256 => {
+                    debug!("mirror {}: hit", file.display());
+                    return Ok(());
+                }
                 Some(_) => (self.progress)(Event::Warning(&format!("{} is damaged", file.display()))),
-                None => {}
+                None => debug!("mirror {}: miss", file.display()),
             }
         }
         self.download(download)

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use crate::ecosystem::python::{Interpreter, Requirements, project_of};
 use crate::host::cache::variable;
+use crate::host::process::Logged as _;
 use crate::types::error::{Error, Result};
 use crate::types::text::decode;
 
@@ -51,8 +52,8 @@ impl Resolver<'_> {
             constraints.iter().cloned().chain(pins).map(|line| line + "\n").collect::<String>(),
         )?;
 
-        let (output, read): (_, fn(&str) -> Option<Versions>) = match self.uv().output() {
-            Err(error) if error.kind() == ErrorKind::NotFound => (self.pip().output(), read_report),
+        let (output, read): (_, fn(&str) -> Option<Versions>) = match self.uv().logged().output() {
+            Err(error) if error.kind() == ErrorKind::NotFound => (self.pip().logged().output(), read_report),
             output => (output, read_pins),
         };
         let Output { status, stdout, stderr } = output.map_err(|error| no_tool().note(error.to_string()))?;

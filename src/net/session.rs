@@ -60,7 +60,7 @@ impl Session {
     /// Gives back a success or a 404.
     pub fn send(
         &self,
-        http: &Http,
+        http: &Http<'_>,
         repository: &str,
         url: &Url,
         request: impl Fn(&Client, Url) -> io::Result<RequestBuilder>,
@@ -90,7 +90,7 @@ impl Session {
     }
 
     /// `name` is a tag, or a digest with its algorithm.
-    pub fn manifest(&self, http: &Http, repository: &str, name: &str) -> Result<Option<Vec<u8>>, Failure> {
+    pub fn manifest(&self, http: &Http<'_>, repository: &str, name: &str) -> Result<Option<Vec<u8>>, Failure> {
         let url = self.url(repository, &format!("manifests/{name}"))?;
         let response = self.send(http, repository, &url, |client, url| Ok(client.get(url).header(ACCEPT, ACCEPTED)))?;
         let (found, mut bytes) = (response.status().is_success(), Vec::new());
@@ -99,7 +99,7 @@ impl Session {
     }
 
     /// Where to download a blob, with a fresh token, if it is there.
-    pub fn blob(&self, http: &Http, repository: &str, digest: Digest) -> Result<Option<Address>, Failure> {
+    pub fn blob(&self, http: &Http<'_>, repository: &str, digest: Digest) -> Result<Option<Address>, Failure> {
         let url = self.url(repository, &format!("blobs/sha256:{digest}"))?;
         let response = self.send(http, repository, &url, |client, url| Ok(client.head(url)))?;
         Ok(response.status().is_success().then(|| self.address(repository, &url)))

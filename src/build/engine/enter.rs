@@ -6,6 +6,7 @@ use std::process::Command;
 
 use super::Engine;
 use super::build::csv;
+use crate::host::process::Logged as _;
 use crate::types::error::Result;
 
 #[derive(Default)]
@@ -53,12 +54,12 @@ impl Engine {
         let mut command = Command::new(self.program());
         if self != Self::Buildah {
             command.args(["run", "--rm", "--interactive"]).args(creating).args(running).arg(enter.image);
-            return Ok(command.args(&enter.command).status()?.code());
+            return Ok(command.args(&enter.command).logged().status()?.code());
         }
         let from: Vec<&str> =
             ["from"].into_iter().chain(creating.iter().map(String::as_str)).chain([enter.image]).collect();
         let container = self.tell(&from)?;
-        let status = command.arg("run").args(running).args([&container, "--"]).args(&enter.command).status();
+        let status = command.arg("run").args(running).args([&container, "--"]).args(&enter.command).logged().status();
         self.tell(&["rm", &container])?;
         Ok(status?.code())
     }

@@ -3,12 +3,13 @@
 use std::io::ErrorKind;
 use std::process::{Command, Stdio};
 
+use crate::host::process::Logged as _;
 use crate::types::error::{Error, Result};
 use crate::types::text::decode;
 
 /// Empty on a machine that has no driver, or no card. A driver that does not answer is an error.
 fn nvidia_smi(args: &[&str]) -> Result<String> {
-    let said = match Command::new("nvidia-smi").args(args).stdin(Stdio::null()).output() {
+    let said = match Command::new("nvidia-smi").args(args).stdin(Stdio::null()).logged().output() {
         Ok(output) if output.status.success() => return Ok(decode(&output.stdout)),
         Ok(output) => match decode(&[output.stdout, output.stderr].concat()).trim() {
             "" => output.status.to_string(),

@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 
 use super::Engine;
 use crate::build::store::LocalImage;
+use crate::host::process::Logged as _;
 use crate::types::error::{Error, Result};
 use crate::types::text::decode;
 
@@ -29,7 +30,7 @@ impl Engine {
         }
         let mut command = Command::new(self.program());
         let mut child =
-            command.arg("load").stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn()?;
+            command.arg("load").stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).logged().spawn()?;
         let written =
             child.stdin.take().map(|stdin| image.write_archive(tag, BufWriter::with_capacity(1 << 20, stdin)));
         let output = child.wait_with_output()?;
@@ -50,7 +51,7 @@ impl Engine {
             return self.tell(&["rmi", tag]).map(drop);
         }
         let mut archive = tempfile::tempfile_in(folder)?;
-        let output = Command::new(self.program()).args(["save", tag]).stdout(archive.try_clone()?).output()?;
+        let output = Command::new(self.program()).args(["save", tag]).stdout(archive.try_clone()?).logged().output()?;
         self.tell(&["rmi", tag])?;
         archive.rewind()?;
         if !output.status.success()

@@ -20,6 +20,7 @@ pub use self::gpu::{gpu_cards, gpu_count};
 pub use self::interrupt::pass_on_interrupt;
 pub use self::run::Run;
 pub use self::secrets::Secrets;
+use crate::host::process::Logged as _;
 use crate::types::error::{Error, Result};
 use crate::types::text::decode;
 use crate::types::version::{Operator, Version};
@@ -119,7 +120,7 @@ impl Engine {
 
 /// The output of a short command, or else its complaint.
 fn answer(command: &mut Command) -> Result<String, String> {
-    match command.stdin(Stdio::null()).output() {
+    match command.stdin(Stdio::null()).logged().output() {
         Ok(output) if output.status.success() => Ok(decode(&output.stdout).trim().to_owned()),
         Ok(output) => Err(decode(&output.stderr).trim().to_owned()),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Err("not installed".to_owned()),
@@ -138,7 +139,7 @@ fn stream(
 ) -> Result<ExitStatus> {
     let (reader, writer) = io::pipe()?;
     command.stdin(if input.is_some() { Stdio::piped() } else { Stdio::null() });
-    let mut child = command.stdout(writer.try_clone()?).stderr(writer).spawn()?;
+    let mut child = command.stdout(writer.try_clone()?).stderr(writer).logged().spawn()?;
     let mut stdin = child.stdin.take();
     if let Some((stdin, input)) = stdin.as_mut().zip(input) {
         // A command that has ended already says why in its output.

@@ -8,10 +8,12 @@ mod layout;
 mod registry;
 mod tag;
 
+use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
 use fs_err as fs;
+use log::debug;
 use serde_json::json;
 
 use self::directory::DirectoryStore;
@@ -42,6 +44,15 @@ trait Store: Sync {
 pub enum Place {
     Registry,
     Directory,
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Registry => "registry",
+            Self::Directory => "directory",
+        })
+    }
 }
 
 /// An image that carries the key of its tag.
@@ -109,15 +120,23 @@ impl<'a> Stores<'a> {
     /// An image that carries the tag's key, and lacks no blob.
     pub fn find(&self, tag: &CacheTag) -> Result<Option<Found>> {
         for (place, store) in self.all() {
-            let Some(bytes) = store.manifest(tag)? else { continue };
+            let Some(bytes) = store.manifest(tag)? else {
+                debug!("{place} {tag}: miss");
+                continue;
+            };
             let defect = match serde_json::from_slice::<Manifest>(&bytes) {
                 Ok(manifest) if !self.missing_blobs(place, tag, &manifest)?.is_empty() => "has lost a layer".to_owned(),
                 Ok(manifest) if self.key_of(tag, &manifest)? == Some(tag.key) => {
+                    debug!("{place} {tag}: hit, sha256:{}", Digest::of(&bytes));
                     return Ok(Some(Found { tag: tag.clone(), place, bytes, manifest }));
                 }
                 _ if tag.is_by_key() => format!("does not carry the key {}", tag.key),
-                _ => continue,
+                _ => {
+                    debug!("{place} {tag}: miss, it is of another key than {}", tag.key);
+                    continue;
+                }
             };
+            debug!("{place} {tag}: damaged");
             (self.progress)(Event::Warning(&format!("{tag} {defect}, so it is not used")));
         }
         Ok(None)
@@ -186,6 +205,7 @@ impl<'a> Stores<'a> {
 
     pub fn put(&self, place: Place, tag: &CacheTag, image: &LocalImage) -> Result<()> {
         let (store, missing) = (self.store(place)?, self.missing_blobs(place, tag, &image.manifest)?);
+        debug!("{place} {tag}: put, with {} new blobs", missing.len());
         for_each(&missing, |blob| store.put_blob(&tag.repository, blob, &image.blob(&blob.digest)))?;
         store.put_manifest(tag, &image.bytes)
     }

@@ -4,6 +4,7 @@ pub mod apt;
 mod secrets;
 mod tools;
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::OnceLock;
 
@@ -114,12 +115,15 @@ impl<'a> Mirrors<'a> {
     /// Stars out whatever in a text may be a secret from a mirror's address.
     pub fn mask(&self, text: &str) -> String {
         let found = self.found.values().filter_map(|found| found.get()?.as_ref().ok());
-        let mut text = text.to_owned();
+        let (mut text, mut tokens) = (text.to_owned(), Vec::new());
         for url in self.named.values().chain(found) {
             text = text.replace(url.as_str().trim_end_matches('/'), &without_credentials(url));
-            for token in possible_tokens(url) {
-                text = text.replace(&format!("/{token}"), "/***");
-            }
+            tokens.extend(possible_tokens(url));
+        }
+        // A short folder can be the start of a token, whose rest would then show.
+        tokens.sort_by_key(|token| Reverse(token.len()));
+        for token in tokens {
+            text = text.replace(&format!("/{token}"), "/***");
         }
         text
     }

@@ -8,12 +8,13 @@ use std::{env, fs};
 
 use super::secrets::may_hold_secret;
 use crate::host::cache::{Cache, variable};
+use crate::host::process::Logged as _;
 
 pub(super) fn output(program: &str, args: &[&str]) -> Option<String> {
     let mut command = Command::new(program);
     // pip would wrap a long address, and Python would run a `pip.py` that lies in the current folder.
     command.args(args).env("COLUMNS", "1000").current_dir("/").stdin(Stdio::null());
-    let output = command.output().ok().filter(|output| output.status.success())?;
+    let output = command.logged().output().ok().filter(|output| output.status.success())?;
     String::from_utf8(output.stdout).ok()
 }
 
