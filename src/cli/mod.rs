@@ -49,6 +49,7 @@ impl From<String> for Answer {
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
     let terminal = Terminal::new(cli.verbose);
+    terminal.start_log();
     match run(&cli, &terminal).and_then(print) {
         Ok(true) => ExitCode::SUCCESS,
         Ok(false) => ExitCode::from(Status::Failed as u8),

@@ -8,6 +8,7 @@ use std::process::{Command, Stdio};
 
 pub use self::revision::Revision;
 use crate::ecosystem::glob::ancestors;
+use crate::host::process::Logged as _;
 use crate::types::error::{Error, Result};
 
 /// The folder alone says which repository is meant. In a hook, git's variables would say otherwise.
@@ -20,7 +21,8 @@ fn command(folder: &Path, args: &[&str]) -> Command {
         .args(["-c", "core.fsmonitor=", "-c", "core.precomposeUnicode=false", "--no-replace-objects"])
         .args(args)
         .current_dir(folder)
-        .stdin(Stdio::null());
+        .stdin(Stdio::null())
+        .logged();
     command
 }
 
