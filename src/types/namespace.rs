@@ -1,10 +1,9 @@
 //! Where in a container registry a workspace keeps its images.
 
 use std::fmt;
-use std::net::IpAddr;
 use std::str::FromStr;
 
-use url::Url;
+use url::{Host, Url};
 
 use crate::types::name::serde_as_string;
 
@@ -77,8 +76,11 @@ impl FromStr for Namespace {
             .ok()
             .filter(|url| url.path() == "/v2/")
             .ok_or_else(invalid)?;
-        let name = api.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        let is_local = name == "localhost" || name.parse::<IpAddr>().is_ok_and(|address| address.is_loopback());
+        let is_local = match api.host() {
+            Some(Host::Ipv4(address)) => address.is_loopback(),
+            Some(Host::Ipv6(address)) => address.is_loopback(),
+            name => name == Some(Host::Domain("localhost")),
+        };
         match scheme {
             Some("https") => {}
             None if !is_local => {}

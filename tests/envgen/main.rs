@@ -2,6 +2,7 @@
 //!
 //! Those marked `ignore` need a container engine and Debian's mirror. `scripts/test` sets both up and runs them.
 
+mod architecture;
 mod audit;
 mod bases;
 mod checkouts;
@@ -20,6 +21,7 @@ mod keys;
 mod leaks;
 mod limits;
 mod locking;
+mod logging;
 mod logins;
 mod losses;
 mod mistakes;

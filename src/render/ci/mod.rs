@@ -2,8 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use crate::manifest::settings::{Ci, Runner, Service};
@@ -11,7 +10,7 @@ use crate::plan::Job;
 use crate::render::handlebars;
 use crate::types::digest::{Digest, to_label};
 use crate::types::error::{Error, Result};
-use crate::types::name::{Variable, checked_string};
+use crate::types::name::Variable;
 use crate::types::platform::Platform;
 
 /// In the first line of every such file.
