@@ -8,6 +8,7 @@ use std::fmt::Display;
 use std::str::FromStr;
 
 use crate::build::engine::{Engine, log::Follower};
+use crate::derivation::Stages;
 use crate::ecosystem::abi_policy;
 use crate::ecosystem::base_image;
 use crate::ecosystem::deb::{self, Index, Part, Priority, Release, Root};
@@ -17,13 +18,13 @@ use crate::ecosystem::gitignore::{Gitignore, Place};
 use crate::ecosystem::oci;
 use crate::ecosystem::python::{Interpreter, Requirements};
 use crate::host::mirrors;
-use crate::lockfile::Lock;
+use crate::lockfile::{Conflict, Lock};
 use crate::manifest::catalog::Recipes;
 use crate::manifest::image::Image;
 use crate::manifest::spec;
 use crate::net;
 use crate::render::init;
-use crate::resolve::pins::{Offline, Upgrade, derive};
+use crate::resolve::{self, Invented, Upgrade};
 use crate::types::condition;
 use crate::types::digest;
 use crate::types::document::Document;
@@ -79,21 +80,25 @@ fn workspace(text: &str) {
     let image =
         Document::new("app.toml", image.as_bytes()).and_then(|text| Image::parse("app".parse().unwrap(), &text));
     let recipes = Recipes([("lib".to_owned(), recipe.to_owned())].into());
-    if let Ok(derived) =
-        image.and_then(|image| derive(&image, &recipes, &Lock::default(), &Upgrade::default(), &mut Offline))
-    {
-        let written = Document::new("app.lock", derived.lock.to_string().as_bytes()).unwrap();
-        assert!(Lock::parse(&written).unwrap() == derived.lock, "the lock does not read back");
+    let locked = image
+        .and_then(|image| resolve::lock(&image, &recipes, &mut Lock::default(), &Upgrade::default(), &mut Invented));
+    if let Ok(locked) = locked {
+        let written = Document::new("app.lock", locked.lock.to_string().as_bytes()).unwrap();
+        assert!(Lock::parse(&written).unwrap() == locked.lock, "the lock does not read back");
+        locked.variants().for_each(|variant| drop(Stages::derive(variant, Default::default())));
     }
 }
 
 fn lock(bytes: &[u8]) {
     let Ok(document) = Document::new("app.lock", bytes) else { return };
-    for lock in [Lock::parse(&document).ok(), Lock::recover(&document).ok().flatten()].into_iter().flatten() {
-        crate::lockfile::changes(&lock, &Lock::default());
-        for view in lock.views().filter(|view| view.is_whole()) {
-            view.stages().iter().for_each(|stage| _ = view.key(stage, None));
-        }
+    let image =
+        Document::new("app.toml", b"base = { distro = 'debian', suite = 'bookworm' }\npackages.lib = '*'").unwrap();
+    let image = Image::parse("app".parse().unwrap(), &image).unwrap();
+    let recipes = Recipes([("lib".to_owned(), "versions.1 = {}\nbuild.script = 'true'".to_owned())].into());
+    let recovered = Conflict::find(&document, || None).and_then(|conflict| conflict.recover().ok());
+    for mut lock in Lock::parse(&document).into_iter().chain(recovered) {
+        lock.all_files();
+        let _ = resolve::check(&image, &recipes, &mut lock);
     }
 }
 

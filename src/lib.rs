@@ -20,6 +20,9 @@ mod lockfile;
 // Manifests and the old lock give the new lock.
 mod resolve;
 
+// Manifests and the lock give the stages and their keys.
+mod derivation;
+
 // Two sets of derivations give what to rebuild, and why.
 mod plan;
 

@@ -1,6 +1,6 @@
 //! Gets a stage's image: from a store if one has its key, else from the engine, on top of what the stores have.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;
@@ -10,12 +10,17 @@ use super::unit::BuildUnit;
 use super::{GlobalContext, consent};
 use crate::build::engine::{Build, Engine, Output, prebuilt_name};
 use crate::build::store::{Found, LocalImage, Place};
+use crate::derivation::Stage;
+use crate::derivation::model::{Parent, StageId};
+use crate::derivation::{Options, Part, Stages};
 use crate::host::progress::{Event, StageState};
-use crate::host::tree;
-use crate::lockfile::Stage;
-use crate::render::{Context, Part, Prebuilt, Sources, dockerfile};
+use crate::lockfile::{Group, PinnedFile};
+use crate::render::dockerfile::{self, ProjectFiles, Sources, dockerfile};
 use crate::types::digest::Digest;
 use crate::types::error::{Error, Result};
+
+/// The folder of a build context that has the project's files.
+const PROJECT: &str = "project";
 
 #[derive(Clone, Copy, Default)]
 pub struct Settings<'a> {
@@ -91,16 +96,15 @@ impl<'a> Builder<'a> {
 
     /// What has to be built before a stage.
     fn missing(&mut self, stage: &Stage) -> Result<Vec<Stage>> {
-        let view = self.unit.view;
-        view.work(&view.inputs(stage), |input| Ok(self.take_any(input)?.is_some()))
+        let stages = &self.unit.stages;
+        stages.work(&stages.inputs(stage), |input| Ok(self.take_any(input)?.is_some()))
     }
 
     /// The stage's image, with the same digest however it was come by. A package's holds only its prefix.
     pub fn image(&mut self, stage: &Stage) -> Result<&LocalImage> {
         if !self.take(stage)? {
             let folder = self.gctx.cache.scratch()?;
-            let part =
-                if let Stage::Package(name) = stage { Part::Prefix(self.unit.view.package(name)) } else { Part::Whole };
+            let part = if let Stage::Package(_) = stage { Part::Prefix } else { Part::Whole };
             self.run(stage, part, Output::Layout(folder.path()))?;
             if !stage.is_reusable() {
                 self.unit.check_files(self.gctx.workspace)?;
@@ -131,7 +135,7 @@ impl<'a> Builder<'a> {
     }
 
     fn check_consent(&self, stage: &Stage) -> Result<()> {
-        consent::check_stages(self.gctx.workspace, self.unit.view, std::slice::from_ref(stage))
+        consent::check_stages(self.gctx.workspace, &self.unit.stages, std::slice::from_ref(stage))
     }
 
     /// A folder with the artifacts, which goes away with the value.
@@ -164,16 +168,15 @@ impl<'a> Builder<'a> {
         Ok(digest)
     }
 
-    /// Makes a build context in `scratch` of exactly the files that are in the project's key, if they are needed.
+    /// Makes a build context in `scratch`. It has the project's files, if those are needed.
     fn context(&self, work: &[Stage], scratch: &Path) -> Result<PathBuf> {
-        let Some(selector) = self.unit.selector.as_ref().filter(|_| work.contains(&Stage::Build)) else {
+        if !work.contains(&Stage::Build) || self.unit.selector.is_none() {
             return Ok(scratch.to_owned());
-        };
+        }
         self.unit.check_files(self.gctx.workspace)?;
         // BuildKit keeps a context by its folder's name, and takes a file of the same size and time for unchanged.
         let folder = scratch.join(Digest::of_document(&(self.unit.files, self.settings.perturb_host)).short());
-        let from = self.gctx.workspace.root.join(&*selector.folder);
-        tree::copy(&self.unit.tree, &from, &folder.join(&*selector.folder), self.settings.perturb_host)?;
+        self.unit.copy_files(self.gctx.workspace, &folder.join(PROJECT), self.settings.perturb_host)?;
         Ok(folder)
     }
 
@@ -203,8 +206,8 @@ impl<'a> Builder<'a> {
     }
 
     /// The quickest way to something that can be run as this stage, or as a `part` of it. Returns its tag.
-    pub fn runnable(&mut self, stage: &Stage, part: Part<'_>) -> Result<String> {
-        if *stage == Stage::Build && matches!(part, Part::Whole) {
+    pub fn runnable(&mut self, stage: &Stage, part: Part) -> Result<String> {
+        if *stage == Stage::Build && part == Part::Whole {
             if let Some((tag, _)) = BuildUnit::stand_ins(stage).find_map(|stage| self.already_loaded(&stage)) {
                 return Ok(tag);
             }
@@ -212,50 +215,88 @@ impl<'a> Builder<'a> {
                 return Ok(self.load(&taken)?.0);
             }
         }
-        let (name, view) = (part.target(stage), self.unit.view);
-        let tag = format!("{}-{}-{name}-{}", view.variant, view.platform.arch(), checkout(self.gctx));
+        let name = match part {
+            Part::Bundle => "bundle".to_owned(),
+            Part::Steps => format!("shell-{stage}"),
+            _ => stage.to_string(),
+        };
+        let tag =
+            format!("{}-{}-{name}-{}", self.unit.variant.name, self.unit.variant.platform.arch(), checkout(self.gctx));
         let tag = format!("localhost/envgen/{}:{tag}", self.unit.image.name);
         self.run(stage, part, Output::Tag(&tag))?;
         Ok(tag)
     }
 
-    /// `build`, in folders that are kept for this checkout and variant until more than the project's files changes.
-    pub fn incremental(&mut self) -> Result<String> {
-        let id = Digest::of_document(&(checkout(self.gctx), self.unit.id(), self.unit.view.compiled(None)));
-        self.runnable(&Stage::Build, Part::Incremental { id, files: self.unit.files })
+    /// The name of the folders that are kept for this checkout and variant, until more than the project's files changes.
+    fn kept_folders(&self) -> Result<Digest> {
+        let stages = Stages::derive(self.unit.variant, Options { from_cache: true, ..Options::default() })?;
+        Ok(Digest::of_document(&(checkout(self.gctx), self.unit.id(), stages.compile_key)))
     }
 
-    fn run(&mut self, stage: &Stage, part: Part<'_>, output: Output<'_>) -> Result<()> {
+    /// Puts into the cache what it takes to build the target. Returns the base image, if that is among it.
+    fn fetch(
+        &self,
+        stages: &Stages<'_>,
+        target: StageId,
+        is_prebuilt: impl Fn(&Stage) -> bool,
+    ) -> Result<Option<LocalImage>> {
+        let (variant, mut downloads, mut base) = (stages.variant, Vec::new(), None);
+        for id in dockerfile::needed(stages, Some(target), &is_prebuilt).into_iter().rev() {
+            let derivation = &stages.graph[id];
+            downloads.extend(derivation.fetched().iter().flatten().map(|fetched| fetched.download.clone()));
+            if let Parent::Image { .. } = derivation.parent {
+                base = variant.base_image().map(|(_, image)| image.oci_manifest());
+                downloads.extend(
+                    variant.lock.files([Group::Debs(variant.base())]).into_iter().filter_map(PinnedFile::download),
+                );
+            }
+        }
+        downloads.extend(variant.seed());
+        let mut seen = BTreeSet::new();
+        downloads.retain(|download| seen.insert(download.sha256));
+
+        let GlobalContext { fetcher, cache, .. } = self.gctx;
+        fetcher.fetch_all(&downloads, false)?;
+        variant.seed().map(|deb| fetcher.extract_seed(&deb, false)).transpose()?;
+        base.map(|manifest| LocalImage::linked(cache.scratch()?, manifest.to_bytes(), manifest, &cache.files()))
+            .transpose()
+    }
+
+    fn run(&mut self, stage: &Stage, part: Part, output: Output<'_>) -> Result<()> {
         if self.settings.share.is_some() {
             // One at a time, so that a later failure loses none of them.
             for input in self.missing(stage)?.iter().filter(|input| input.is_reusable()) {
                 self.image(input)?;
             }
         }
-        let (gctx, &BuildUnit { image, view, kit, .. }) = (self.gctx, self.unit);
+        let (gctx, &BuildUnit { image, variant, files, .. }) = (self.gctx, self.unit);
         let work = [self.missing(stage)?, vec![stage.clone()]].concat();
-        gctx.fetcher.fetch_all(&view.downloads_of(&work), false)?;
-        view.seed().map(|deb| gctx.fetcher.extract_seed(&deb, false)).transpose()?;
+        let incremental = if part == Part::Incremental { Some(self.kept_folders()?) } else { None };
+        let mut stages = Stages::derive(variant, Options { files, from_cache: true, incremental })?;
+        let target = stages.part(stage, part);
 
         let at_hand = |input: Stage| {
             BuildUnit::stand_ins(&input).find_map(|stage| self.images.get(&stage)).map(|image| (input, image))
         };
         let taken: BTreeMap<Stage, &LocalImage> =
-            work.iter().flat_map(|stage| view.inputs(stage)).filter_map(at_hand).collect();
-        let prebuilt: Prebuilt = taken.iter().map(|(stage, image)| (stage.clone(), prebuilt_name(image))).collect();
-        let base = view.base_image_of(&work).map(|(_, image)| image.oci_manifest()).map(|manifest| {
-            LocalImage::linked(gctx.cache.scratch()?, manifest.to_bytes(), manifest, &gctx.cache.files())
-        });
-        let base = base.transpose()?;
-        let sources = Sources::Context { base: base.as_ref().map(prebuilt_name) };
-        let text = dockerfile(&image.name, view, kit, &sources, &prebuilt, part, Context::Project)?;
+            work.iter().flat_map(|stage| stages.inputs(stage)).filter_map(at_hand).collect();
+        let base = self.fetch(&stages, target, |stage| taken.contains_key(stage))?;
+        let options = dockerfile::Options {
+            image: &image.name,
+            target: Some(target),
+            sources: Sources::Cache { base: base.as_ref().map(prebuilt_name) },
+            prebuilt: taken.iter().map(|(stage, image)| (stage.clone(), prebuilt_name(image))).collect(),
+            project: ProjectFiles::Exactly(PROJECT),
+            beside: None,
+        };
+        let text = dockerfile(&stages, &options).text;
 
         let Settings { builder, jobs, no_cache, perturb_host, .. } = self.settings;
         let scratch = gctx.cache.scratch()?;
         let program = self.engine.program();
         gctx.say(&match part {
             Part::Probe => "Asking the builder for its kernel and its name".to_owned(),
-            _ => format!("Building {} ({}) up to `{stage}` with {program}", image.name, view.variant),
+            _ => format!("Building {} ({}) up to `{stage}` with {program}", image.name, variant.name),
         });
         if matches!(output, Output::Layout(_)) && self.images.is_empty() && !self.engine.is_reproducible(builder) {
             gctx.warn("this Docker cannot export reproducibly: turn its containerd image store on, or pass --builder");
@@ -265,8 +306,8 @@ impl<'a> Builder<'a> {
             context: &self.context(&work, scratch.path())?,
             downloads: &gctx.cache.files(),
             prebuilt: taken.into_values().chain(&base).collect(),
-            platform: view.platform,
-            target: &part.target(stage),
+            platform: variant.platform,
+            target: &stages.graph[target].name,
             output,
             builder,
             jobs,

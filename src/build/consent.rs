@@ -2,19 +2,22 @@
 
 use std::collections::BTreeSet;
 
+use crate::derivation::Stage;
+use crate::derivation::Stages;
 use crate::host::workspace::Workspace;
-use crate::lockfile::{LockedVariant, Package, Stage};
+use crate::resolve::environment::Package;
 use crate::types::error::{Error, Result, list};
 use crate::types::name::Name;
 
 /// Whatever a stage is built with may be copied or linked into it.
-pub fn check_stages(workspace: &Workspace, view: LockedVariant<'_>, stages: &[Stage]) -> Result<()> {
-    let package = |stage: Stage| if let Stage::Package(name) = stage { Some(view.package(&name)) } else { None };
-    check(workspace, view.work(stages, |_| Ok(false))?.into_iter().filter_map(package))
+pub fn check_stages(workspace: &Workspace, stages: &Stages<'_>, goals: &[Stage]) -> Result<()> {
+    let package =
+        |stage: Stage| if let Stage::Package(name) = stage { Some(stages.variant.package(&name)) } else { None };
+    check(workspace, stages.work(goals, |_| Ok(false))?.into_iter().filter_map(package))
 }
 
 pub fn check<'a>(workspace: &Workspace, packages: impl Iterator<Item = &'a Package>) -> Result<()> {
-    let restricted = packages.filter(|package| package.restricted).map(|package| &package.inputs.name);
+    let restricted = packages.filter(|package| package.restricted).map(|package| &package.name);
     let names: BTreeSet<&Name> = restricted.filter(|name| !workspace.settings.redistribute.contains(*name)).collect();
     if names.is_empty() {
         return Ok(());

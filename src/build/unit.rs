@@ -1,65 +1,91 @@
-//! One environment of an image, with the project's files as they are now.
+//! One variant of an image on one platform, with the project's files as they are now.
 
+use std::path::Path;
 use std::rc::Rc;
 
 use crate::build::store::CacheTag;
+use crate::derivation::Stage;
+use crate::derivation::{Options, Stages};
 use crate::host::tree;
 use crate::host::workspace::Workspace;
-use crate::lockfile::{LockedVariant, Stage};
 use crate::manifest::image::{Image, Publish};
-use crate::manifest::kit::Kit;
 use crate::manifest::selector::Selector;
 use crate::plan::Job;
-use crate::resolve::pins::Derived;
+use crate::resolve::Locked;
+use crate::resolve::LockedVariant;
 use crate::types::digest::Digest;
 use crate::types::error::{Error, Result, list};
 use crate::types::name::Name;
+use crate::types::platform::Platform;
 
 pub struct BuildUnit<'a> {
     pub image: &'a Image,
-    pub view: LockedVariant<'a>,
-    pub kit: &'a Kit,
+    pub variant: LockedVariant<'a>,
+    pub stages: Stages<'a>,
     pub selector: Option<Selector>,
     pub tree: Rc<tree::Files>,
     /// The tree hash of the project's files.
     pub files: Option<Digest>,
 }
 
+fn read_files(workspace: &Workspace, image: &Image, selector: &Selector) -> Result<tree::Files> {
+    let (path, root) = (&selector.folder, &workspace.root);
+    if !root.join(&**path).is_dir() {
+        return Err(Error::invalid(format!("the project's folder {path} is not in {}", root.display()))
+            .help(format!("correct `path` under [project] in images/{}.toml", image.name)));
+    }
+    tree::read(&root.join(&**path), selector)
+}
+
 impl<'a> BuildUnit<'a> {
-    pub fn new(workspace: &Workspace, image: &'a Image, derived: &'a Derived, view: LockedVariant<'a>) -> Result<Self> {
-        let selector = workspace.selector(view.environment.project.as_ref(), &derived.kit)?;
-        let mut unit = Self { image, view, kit: &derived.kit, selector, tree: Rc::default(), files: None };
-        if let Some(tree) = unit.read_files(workspace)? {
-            (unit.files, unit.tree) = (Some(Digest::of_document(&tree)), Rc::new(tree));
-        }
-        Ok(unit)
+    pub fn new(workspace: &Workspace, image: &'a Image, variant: LockedVariant<'a>) -> Result<Self> {
+        Self::beside(workspace, image, variant, &[])
     }
 
-    /// Every environment of an image. Those that take the same files read them once.
-    pub fn all(workspace: &Workspace, image: &'a Image, derived: &'a Derived) -> Result<Vec<Self>> {
-        let mut units: Vec<Self> = Vec::new();
-        for view in derived.lock.views() {
-            units.push(match units.iter().find(|other| other.view.takes_same_files(view)) {
-                Some(other) => Self { view, selector: other.selector.clone(), tree: other.tree.clone(), ..*other },
-                None => Self::new(workspace, image, derived, view)?,
-            });
+    /// Every variant of these images.
+    pub fn all(workspace: &Workspace, images: &'a [(Image, Locked)]) -> Result<Vec<Self>> {
+        let mut units = Vec::new();
+        for (image, locked) in images {
+            for variant in locked.variants() {
+                units.push(Self::beside(workspace, image, variant, &units)?);
+            }
         }
         Ok(units)
     }
 
-    fn read_files(&self, workspace: &Workspace) -> Result<Option<tree::Files>> {
-        let Some(selector) = &self.selector else { return Ok(None) };
-        let (path, root) = (&selector.folder, &workspace.root);
-        if !root.join(&**path).is_dir() {
-            return Err(Error::invalid(format!("the project's folder {path} is not in {}", root.display()))
-                .help(format!("correct `path` under [project] in images/{}.toml", self.image.name)));
-        }
-        tree::read(&root.join(&**path), selector).map(Some)
+    /// Files that one of the `others` takes too are not read again.
+    fn beside(workspace: &Workspace, image: &'a Image, variant: LockedVariant<'a>, others: &[Self]) -> Result<Self> {
+        let rules = variant.environment.file_rules();
+        let (selector, tree, files) =
+            match (others.iter().find(|other| other.variant.environment.file_rules() == rules), rules) {
+                (Some(other), _) => (other.selector.clone(), other.tree.clone(), other.files),
+                (None, None) => Default::default(),
+                (None, Some(rules)) => {
+                    let selector = workspace.selector(rules)?;
+                    let tree = read_files(workspace, image, &selector)?;
+                    let files = Digest::of_document(&tree);
+                    (Some(selector), Rc::new(tree), Some(files))
+                }
+            };
+        let stages = Stages::derive(variant, Options { files, from_cache: true, incremental: None })?;
+        Ok(Self { image, variant, stages, selector, tree, files })
+    }
+
+    /// Makes a folder of exactly the files that are in the project's key.
+    pub fn copy_files(&self, workspace: &Workspace, to: &Path, as_other_checkout: bool) -> Result<()> {
+        let Some(selector) = &self.selector else { return Ok(()) };
+        tree::copy(&self.tree, &workspace.root.join(&*selector.folder), to, as_other_checkout)
+    }
+
+    /// What tells it from the other units of a workspace.
+    pub fn place(&self) -> (&'a Name, &'a Name, Platform) {
+        (&self.image.name, self.variant.name, self.variant.platform)
     }
 
     /// What was built from files that changed meanwhile must not be kept under their old key.
     pub fn check_files(&self, workspace: &Workspace) -> Result<()> {
-        let now = self.read_files(workspace)?.unwrap_or_default();
+        let Some(selector) = &self.selector else { return Ok(()) };
+        let now = read_files(workspace, self.image, selector)?;
         match &tree::changes(&self.tree, &now)[..] {
             [] => Ok(()),
             changed => Err(Error::failed(format!("the project's files changed during the build: {}", list(changed)))
@@ -69,11 +95,11 @@ impl<'a> BuildUnit<'a> {
 
     /// For the names of files and jobs.
     pub fn id(&self) -> String {
-        Job::new(&self.image.name, self.view).id
+        Job::new(&self.image.name, self.variant).id
     }
 
     pub fn key(&self, stage: &Stage) -> Digest {
-        self.view.key(stage, self.files)
+        self.stages.key(stage)
     }
 
     pub fn cache_tag(&self, stage: &Stage) -> CacheTag {
@@ -81,7 +107,7 @@ impl<'a> BuildUnit<'a> {
     }
 
     pub fn passed(&self, suite: &Name) -> CacheTag {
-        CacheTag::passed(suite, self.view.suite_key(suite, self.files))
+        CacheTag::passed(suite, self.stages.suite_key(suite))
     }
 
     pub fn compiled(&self) -> CacheTag {
@@ -89,11 +115,11 @@ impl<'a> BuildUnit<'a> {
     }
 
     pub fn shipped(&self) -> CacheTag {
-        CacheTag::done("shipped", self.view.shipped_key(self.files))
+        CacheTag::done("shipped", self.stages.shipped_key())
     }
 
     pub fn publish_command(&self) -> Option<&'a Publish> {
-        self.image.variants[self.view.variant].project.as_ref()?.publish.as_ref()
+        self.image.variants[self.variant.name].project.as_ref()?.publish.as_ref()
     }
 
     /// Where it is recorded that the project's `publish` has run, if it has one.
@@ -105,8 +131,8 @@ impl<'a> BuildUnit<'a> {
     /// The parts of a published tag are joined by dashes, which names can have too.
     pub fn check_tags(&self, release: Option<&str>) -> Result<()> {
         let is_suffix = |part: &str| ["dev", "arm64"].contains(&part);
-        let own = [Some(&**self.view.variant), release].into_iter().flatten().collect::<Vec<_>>().join("-");
-        let mut others = self.image.publish_variants.iter().filter(|other| *other != self.view.variant);
+        let own = [Some(&**self.variant.name), release].into_iter().flatten().collect::<Vec<_>>().join("-");
+        let mut others = self.image.publish_variants.iter().filter(|other| *other != self.variant.name);
         let is_taken =
             own.rsplit_once('-').is_some_and(|(_, last)| is_suffix(last)) || others.any(|other| **other == own);
         if is_taken {
@@ -122,14 +148,14 @@ impl<'a> BuildUnit<'a> {
     }
 
     pub fn may_be_published(&self) -> bool {
-        self.image.publish_variants.contains(self.view.variant)
+        self.image.publish_variants.contains(self.variant.name)
     }
 
     /// What publishing writes, in order.
     pub fn published(&self, release: Option<&str>) -> Vec<(Stage, CacheTag)> {
-        let stages = [Stage::Dev].into_iter().chain(self.view.environment.project.as_ref().map(|_| Stage::Runtime));
+        let stages = [Stage::Dev].into_iter().chain(self.variant.environment.project.as_ref().map(|_| Stage::Runtime));
         let cache_tag =
-            |stage: &Stage| CacheTag::published(&self.image.name, self.view, release, stage, self.key(stage));
+            |stage: &Stage| CacheTag::published(&self.image.name, self.variant, release, stage, self.key(stage));
         stages.map(|stage| (stage.clone(), cache_tag(&stage))).collect()
     }
 }

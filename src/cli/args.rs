@@ -186,7 +186,7 @@ pub struct UpdateArgs {
     /// Move only .deb files. Security updates come this way
     #[arg(long)]
     pub debs: bool,
-    /// Take only this envgen's built-in recipes and scripts, and keep the versions
+    /// Take only this envgen's built-in recipes, and keep the versions
     #[arg(long)]
     pub recipes: bool,
     /// Say what would move, and change nothing
@@ -196,7 +196,7 @@ pub struct UpdateArgs {
     pub output: Output,
 }
 
-#[derive(Clone, Copy, Default, ValueEnum)]
+#[derive(Clone, Copy, Default, PartialEq, ValueEnum)]
 pub enum GraphFormat {
     #[default]
     #[value(alias = "text")]
@@ -250,6 +250,12 @@ pub struct RenderArgs {
     /// Take the packages that the registry has from there, by digest
     #[arg(long)]
     pub prebuilt: bool,
+    /// Leave out what this stage does not need: base, pkg-NAME, dev, build, install, runtime, artifacts or test
+    #[arg(long, value_name = "STAGE")]
+    pub target: Option<String>,
+    /// Write a short Dockerfile into this folder, with its scripts and lists as files beside it
+    #[arg(long, value_name = "DIR")]
+    pub out_dir: Option<PathBuf>,
 }
 
 #[derive(Args)]

@@ -4,7 +4,7 @@ use clap::Args;
 
 use super::args::{BuildArgs, EngineArgs, Pick, TestArgs, Within};
 use super::terminal::Terminal;
-use super::{Answer, locked, report, split_image};
+use super::{Answer, fresh, report, split_image};
 use crate::build::GlobalContext;
 use crate::build::unit::BuildUnit;
 use crate::ops;
@@ -29,15 +29,15 @@ pub struct ShellArgs {
     command: Vec<String>,
 }
 
-/// Calls `action` with the one environment that a command is about.
+/// Calls `action` with the one variant that a command is about.
 pub fn with_unit<T>(
     gctx: &GlobalContext<'_>,
     image: Option<&str>,
     within: &Within,
     action: impl FnOnce(&BuildUnit<'_>) -> Result<T>,
 ) -> Result<T> {
-    let (image, derived) = locked(gctx.workspace, image)?;
-    action(&BuildUnit::new(gctx.workspace, &image, &derived, within.selection().view(&image, &derived.lock)?)?)
+    let (image, locked) = fresh(gctx.workspace, image)?;
+    action(&BuildUnit::new(gctx.workspace, &image, within.selection().variant(&image, &locked)?)?)
 }
 
 pub fn build(gctx: &GlobalContext<'_>, args: &BuildArgs) -> Result<Answer> {

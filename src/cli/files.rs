@@ -8,13 +8,14 @@ use indicatif::HumanBytes;
 
 use super::args::{Output, Pick};
 use super::report::{self, columns};
-use super::{Answer, locked, proof};
+use super::{Answer, fresh, proof};
 use crate::build::GlobalContext;
-use crate::lockfile::{Lock, LockedVariant};
 use crate::manifest::image::Image;
 use crate::ops;
 use crate::ops::cache::Entry;
 use crate::ops::fetch::{Fetched, Gone};
+use crate::resolve::Locked;
+use crate::resolve::LockedVariant;
 use crate::types::error::{Error, Result};
 
 #[derive(Args)]
@@ -59,10 +60,10 @@ pub enum CacheCommand {
 }
 
 /// The variant that is named, or else all.
-fn views<'a>(pick: &Pick, image: &Image, lock: &'a Lock) -> Result<Vec<LockedVariant<'a>>> {
+fn views<'a>(pick: &Pick, image: &Image, locked: &'a Locked) -> Result<Vec<LockedVariant<'a>>> {
     let selection = pick.within.selection();
-    selection.variant.map(|_| selection.view(image, lock)).transpose()?;
-    let views = lock.views().filter(|view| selection.variant.is_none_or(|name| **view.variant == *name));
+    selection.variant.map(|_| selection.variant(image, locked)).transpose()?;
+    let views = locked.variants().filter(|view| selection.variant.is_none_or(|name| **view.name == *name));
     Ok(views.filter(|view| selection.platform.is_none_or(|platform| platform == view.platform)).collect())
 }
 
@@ -75,16 +76,16 @@ pub fn fetch(gctx: &GlobalContext<'_>, args: &FetchArgs) -> Result<Answer> {
     // Huge pages speed the other commands up. Here each thread would get its own, and use little of them.
     #[cfg(target_os = "linux")]
     let _ = rustix::thread::disable_transparent_huge_pages(true);
-    let (image, derived) = locked(gctx.workspace, args.pick.image.as_deref())?;
+    let (image, locked) = fresh(gctx.workspace, args.pick.image.as_deref())?;
     if !args.check {
-        args.file.iter().try_for_each(|path| ops::fetch::supply(gctx, &derived.lock, path))?;
-        let fetched = ops::fetch::fetch(gctx, args.pick.within.selection().view(&image, &derived.lock)?)?;
+        args.file.iter().try_for_each(|path| ops::fetch::supply(gctx, &locked, path))?;
+        let fetched = ops::fetch::fetch(gctx, args.pick.within.selection().variant(&image, &locked)?)?;
         return Ok(done(gctx, &fetched, "cache", &args.output));
     }
     if gctx.fetcher.http.offline {
         return Err(Error::invalid("--check asks the network").help("leave --offline out"));
     }
-    let checked = ops::fetch::check(gctx, &ops::fetch::downloads(views(&args.pick, &image, &derived.lock)?))?;
+    let checked = ops::fetch::check(gctx, &ops::fetch::downloads(views(&args.pick, &image, &locked)?))?;
     let entry = |Gone { locations, answers, .. }: &Gone| {
         let name = locations.first().map(ToString::to_string).unwrap_or_default();
         format!("gone: {name}\n{}", answers.iter().map(|answer| format!("  {answer}\n")).collect::<String>())
@@ -104,8 +105,8 @@ pub fn fetch(gctx: &GlobalContext<'_>, args: &FetchArgs) -> Result<Answer> {
 }
 
 pub fn mirror(gctx: &GlobalContext<'_>, args: &MirrorArgs) -> Result<Answer> {
-    let (image, derived) = locked(gctx.workspace, args.pick.image.as_deref())?;
-    let fetched = ops::fetch::mirror(gctx, &views(&args.pick, &image, &derived.lock)?, &args.folder)?;
+    let (image, locked) = fresh(gctx.workspace, args.pick.image.as_deref())?;
+    let fetched = ops::fetch::mirror(gctx, &views(&args.pick, &image, &locked)?, &args.folder)?;
     Ok(done(gctx, &fetched, "folder", &args.output))
 }
 

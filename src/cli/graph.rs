@@ -35,8 +35,10 @@ pub fn tree(graph: &Graph<'_>) -> String {
             writeln!(text, "{indent}{} {} {}{label}{again}", if last { "└──" } else { "├──" }, node.name, node.version);
 
         let indent = indent + if last { "    " } else { "│   " };
-        let edges = node.dependencies.iter().rev().enumerate().filter(|_| first_time);
-        stack.extend(edges.map(|(index, edge)| (nodes[edge.name], edge_label(edge), indent.clone(), index == 0)));
+        if first_time {
+            let edges = node.dependencies.iter().rev().enumerate();
+            stack.extend(edges.map(|(index, edge)| (nodes[edge.name], edge_label(edge), indent.clone(), index == 0)));
+        }
     }
     text
 }

@@ -23,13 +23,14 @@ use self::terminal::Terminal;
 use crate::build::GlobalContext;
 use crate::build::engine::pass_on_interrupt;
 use crate::build::store::Stores;
+use crate::derivation::Stages;
 use crate::host::cache::{Cache, variable};
 use crate::host::mirrors::Mirrors;
 use crate::host::workspace::Workspace;
 use crate::manifest::image::Image;
 use crate::net::Fetcher;
 use crate::ops;
-use crate::resolve::pins::{self, Derived};
+use crate::resolve::Locked;
 use crate::types::error::{Error, Result, Status};
 use crate::types::namespace::Namespace;
 
@@ -112,15 +113,18 @@ fn run(cli: &Cli, terminal: &Terminal) -> Result<Answer> {
         Command::Ci(command) => ci::run(&gctx, terminal, command),
         Command::Why { words, within, output } => {
             let (name, image) = words.split_last().map_or(("", None), |(name, image)| (name.as_str(), image.first()));
-            let (image, derived) = locked(&workspace, image.map(String::as_str))?;
-            let traces = pins::traces(&image, &workspace, &derived.lock)?;
-            let answers = ops::why::why(&traces, within.selection().view(&image, &derived.lock)?, name)?;
+            let (image, locked) = fresh(&workspace, image.map(String::as_str))?;
+            let answers = ops::why::why(&locked, within.selection().variant(&image, &locked)?, name)?;
             Ok(if output.json { report::json(&answers) } else { report::why(&answers) }.into())
         }
         Command::Graph { pick, format, output } => {
-            let (image, derived) = locked(&workspace, pick.image.as_deref())?;
-            let graph = ops::graph::graph(&image.name, pick.within.selection().view(&image, &derived.lock)?);
-            let text = match if output.json { GraphFormat::Json } else { *format } {
+            let (image, locked) = fresh(&workspace, pick.image.as_deref())?;
+            let variant = pick.within.selection().variant(&image, &locked)?;
+            let format = if output.json { GraphFormat::Json } else { *format };
+            let stages =
+                (format == GraphFormat::Json).then(|| Stages::derive(variant, Default::default())).transpose()?;
+            let graph = ops::graph::graph(&image.name, variant, stages.as_ref());
+            let text = match format {
                 GraphFormat::Tree => graph::tree(&graph),
                 GraphFormat::Dot => graph::dot(&graph),
                 GraphFormat::Mermaid => graph::mermaid(&graph),
@@ -129,8 +133,8 @@ fn run(cli: &Cli, terminal: &Terminal) -> Result<Answer> {
             Ok(text.into())
         }
         Command::Table { image, format, output } => {
-            let (_, derived) = locked(&workspace, image.as_deref())?;
-            let table = ops::table::table(&derived.lock);
+            let (_, locked) = fresh(&workspace, image.as_deref())?;
+            let table = ops::table::table(&locked)?;
             let text = match if output.json { TableFormat::Json } else { *format } {
                 TableFormat::Text => table::text(&table),
                 TableFormat::Markdown => table::markdown(&table),
@@ -184,29 +188,38 @@ fn registry(cli: &Cli, workspace: &Workspace) -> Result<Option<Namespace>> {
 }
 
 fn render(gctx: &GlobalContext<'_>, args: &RenderArgs) -> Result<Answer> {
-    let (shell, from_context) = (args.format == RenderFormat::Shell, args.sources == Sources::Context);
-    if shell && (from_context || args.prebuilt) {
-        return Err(Error::invalid("--sources and --prebuilt are for Dockerfiles")
+    let (from_cache, prebuilt) = (args.sources == Sources::Context, args.prebuilt);
+    let is_script = args.format == RenderFormat::Shell;
+    if is_script && (from_cache || prebuilt || args.target.is_some() || args.out_dir.is_some()) {
+        return Err(Error::invalid("--sources, --prebuilt, --target and --out-dir are for Dockerfiles")
             .help("the script takes its downloads from $ENVGEN_CACHE_DIR where it can, and compiles every package"));
     }
-    let (image, options) = (
-        gctx.workspace.image(args.pick.image.as_deref())?,
-        ops::render::Options { shell, from_context, prebuilt: args.prebuilt },
-    );
-    Ok(ops::render::render(gctx, &image, args.pick.within.selection(), &options)?.into())
+    let (image, locked) = fresh(gctx.workspace, args.pick.image.as_deref())?;
+    let variant = args.pick.within.selection().variant(&image, &locked)?;
+    let options = ops::render::Options { target: args.target.as_deref(), from_cache, prebuilt };
+    let text = match &args.out_dir {
+        _ if is_script => ops::render::install_script(gctx, &image, variant)?,
+        None => ops::render::whole(gctx, &image, variant, &options)?,
+        Some(folder) => {
+            let command = ops::render::into_folder(gctx, &image, variant, &options, folder)?;
+            gctx.say(&format!("Wrote {}. To build it, run: {command}", folder.join("Dockerfile").display()));
+            String::new()
+        }
+    };
+    Ok(text.into())
 }
 
 /// This image, or else all of them, each with its lock.
-fn all_locked(workspace: &Workspace, image: Option<&str>) -> Result<Vec<(Image, Derived)>> {
-    let with_lock = |image: Image| ops::lock::fresh(workspace, &image).map(|derived| (image, derived));
+fn all_locked(workspace: &Workspace, image: Option<&str>) -> Result<Vec<(Image, Locked)>> {
+    let with_lock = |image: Image| ops::lock::fresh(workspace, &image).map(|locked| (image, locked));
     selected(workspace, image, image.is_none())?.into_iter().map(with_lock).collect()
 }
 
 /// An image with its lock, if that is up to date.
-fn locked(workspace: &Workspace, image: Option<&str>) -> Result<(Image, Derived)> {
+fn fresh(workspace: &Workspace, image: Option<&str>) -> Result<(Image, Locked)> {
     let image = workspace.image(image)?;
-    let derived = ops::lock::fresh(workspace, &image)?;
-    Ok((image, derived))
+    let locked = ops::lock::fresh(workspace, &image)?;
+    Ok((image, locked))
 }
 
 fn selected(workspace: &Workspace, image: Option<&str>, all: bool) -> Result<Vec<Image>> {
@@ -244,11 +257,9 @@ fn lock(gctx: &GlobalContext<'_>, terminal: &Terminal, images: &[Image], check: 
             false if check => terminal.error(&report.staleness()),
             false => {
                 terminal.line(&format!("Wrote {}", report.path));
-                report
-                    .changes
-                    .iter()
-                    .filter(|_| report.existed)
-                    .for_each(|change| terminal.line(&format!("  {change}")));
+                if report.existed {
+                    report.changes.iter().for_each(|change| terminal.line(&format!("  {change}")));
+                }
             }
         }
         reports.push(report);

@@ -5,6 +5,7 @@ use super::report::{self, columns};
 use super::table::{markdown_rows, printable};
 use super::{Answer, all_locked};
 use crate::build::GlobalContext;
+use crate::build::unit::BuildUnit;
 use crate::host::git::Revision;
 use crate::ops;
 use crate::plan::{Plan, Step};
@@ -24,7 +25,8 @@ pub fn run(gctx: &GlobalContext<'_>, args: &PlanArgs, ask_stores: bool) -> Resul
         ship: !ask_stores,
         publish: None,
     };
-    let plan = ops::plan::plan(gctx, &all_locked(gctx.workspace, args.image.as_deref())?, options)?;
+    let images = all_locked(gctx.workspace, args.image.as_deref())?;
+    let plan = ops::plan::plan(gctx, &BuildUnit::all(gctx.workspace, &images)?, options)?;
     let text = match if args.output.json { TableFormat::Json } else { args.format } {
         TableFormat::Text => text(&plan),
         TableFormat::Markdown => markdown(&plan),

@@ -6,10 +6,11 @@ use super::args::{AuditArgs, SbomArgs, VerifyArgs};
 use super::building::with_unit;
 use super::report::{self, columns};
 use super::table::printable;
-use super::{Answer, locked};
+use super::{Answer, fresh};
 use crate::build::GlobalContext;
+use crate::derivation::Stage;
+use crate::derivation::Stages;
 use crate::inspect::audit;
-use crate::lockfile::Stage;
 use crate::ops;
 use crate::ops::verify::{Place, Report};
 use crate::render::sbom;
@@ -51,16 +52,16 @@ fn verdict(report: &Report) -> String {
             text.extend(strings.iter().map(|string| format!("  {side} {}\n", printable(string))));
         }
     }
-    for trace in report.traces.iter().take(SHOWN) {
+    for leak in report.host_leaks.iter().take(SHOWN) {
         let _ = writeln!(
             text,
             "has the builder's {}: {}\n  {}",
-            trace.kind.replace('-', " "),
-            place(&trace.place),
-            trace.text
+            leak.kind.replace('-', " "),
+            place(&leak.place),
+            leak.text
         );
     }
-    let hidden = report.differences.len().saturating_sub(SHOWN) + report.traces.len().saturating_sub(SHOWN);
+    let hidden = report.differences.len().saturating_sub(SHOWN) + report.host_leaks.len().saturating_sub(SHOWN);
     text.extend((hidden > 0).then(|| format!("and {hidden} more, which --json lists\n")));
     let row = |pair: &ops::verify::Pair| {
         let other = if pair.first == pair.second { "twice".to_owned() } else { format!("then {}", pair.second) };
@@ -87,9 +88,10 @@ pub fn audit(gctx: &GlobalContext<'_>, args: &AuditArgs) -> Result<Answer> {
 }
 
 pub fn sbom(gctx: &GlobalContext<'_>, args: &SbomArgs) -> Result<Answer> {
-    let (image, derived) = locked(gctx.workspace, args.pick.image.as_deref())?;
-    let view = args.pick.within.selection().view(&image, &derived.lock)?;
-    let deb_set = match (view.stage(Some(&args.target))?, &view.environment.project) {
+    let (image, locked) = fresh(gctx.workspace, args.pick.image.as_deref())?;
+    let view = args.pick.within.selection().variant(&image, &locked)?;
+    let stages = Stages::derive(view, Default::default())?;
+    let deb_set = match (stages.named(Some(&args.target))?, &view.environment.project) {
         (Stage::Runtime, Some(project)) => &project.debs,
         (Stage::Dev | Stage::Build | Stage::Install | Stage::Test, _) => &view.environment.dev,
         (stage, _) => {
@@ -98,5 +100,5 @@ pub fn sbom(gctx: &GlobalContext<'_>, args: &SbomArgs) -> Result<Answer> {
             );
         }
     };
-    Ok(report::json(&sbom::cyclonedx(&image.name, view, &args.target, deb_set)).into())
+    Ok(report::json(&sbom::cyclonedx(&image.name, &stages, &args.target, deb_set)).into())
 }

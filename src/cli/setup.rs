@@ -16,6 +16,7 @@ use crate::render::schema;
 use crate::types::digest::to_label;
 use crate::types::error::{Error, Result};
 use crate::types::name::Name;
+use crate::types::text::verbatim;
 
 #[derive(Args)]
 pub struct InitArgs {
@@ -82,5 +83,5 @@ pub fn schema(file: File) -> String {
 pub fn completions(shell: Shell) -> String {
     let mut script = Vec::new();
     clap_complete::generate(shell, &mut Cli::command(), "envgen", &mut script);
-    String::from_utf8_lossy(&script).into_owned()
+    verbatim(&script).into_owned()
 }

@@ -11,8 +11,8 @@ use fs_err as fs;
 use log::debug;
 use tempfile::TempDir;
 
+use crate::derivation::model::SOURCE_DATE_EPOCH;
 use crate::host::workspace::unless_missing;
-use crate::render::SOURCE_DATE_EPOCH;
 use crate::types::digest::Digest;
 use crate::types::error::{Error, Result};
 

@@ -1,4 +1,4 @@
-//! Puts artifacts or a suite's outputs into a folder that may hold the user's own files. Only what envgen wrote there is replaced.
+//! Puts what envgen has made into a folder that may hold the user's own files. Only what envgen wrote there is replaced.
 
 use std::collections::BTreeMap;
 use std::io;
@@ -63,8 +63,15 @@ fn own_items(folder: &Path) -> Result<Items> {
     Ok(own)
 }
 
+/// What becomes of the files that an earlier export wrote into one of this export's folders, and that this one lacks.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Leftovers {
+    Keep,
+    Remove,
+}
+
 /// Copies what is in `from`, or else changes nothing. What is not in the way stays, and folders keep their modes.
-pub fn export(from: &Path, folder: &Path) -> Result<()> {
+pub fn export(from: &Path, folder: &Path, leftovers: Leftovers) -> Result<()> {
     fs::create_dir_all(folder)?;
     let (from, root) = (fs::canonicalize(from)?, fs::canonicalize(folder)?);
     // Several variants may export at once. Some network file systems cannot lock.
@@ -97,9 +104,22 @@ pub fn export(from: &Path, folder: &Path) -> Result<()> {
             _ => fs::remove_file(root.join(name))?,
         }
     }
+    if leftovers == Leftovers::Remove {
+        let is_left =
+            |name: &&PathBuf| name.iter().next().is_some_and(|top| from.join(top).exists()) && !new.contains_key(*name);
+        for name in own.keys().filter(is_left).rev().cloned().collect::<Vec<_>>() {
+            match own[&name] {
+                // A folder stays for as long as anything is in it.
+                Item::Folder if from.join(&name).is_dir() || fs::remove_dir(root.join(&name)).is_err() => continue,
+                Item::Folder => {}
+                _ => fs::remove_file(root.join(&name))?,
+            }
+            own.remove(&name);
+        }
+    }
     // The record goes first, so that an export that is cut off leaves only what the next one may replace.
     let record: BTreeMap<_, _> = own.iter().chain(&new).map(|(name, item)| (name.to_string_lossy(), item)).collect();
-    write_atomically(&root.join(RECORD), &serde_json::to_vec(&record).map_err(io::Error::from)?)?;
+    write_atomically(&root.join(RECORD), &serde_json::to_vec_pretty(&record).map_err(io::Error::from)?)?;
     for (name, item) in &new {
         match item {
             Item::Folder => fs::create_dir(root.join(name))?,

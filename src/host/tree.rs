@@ -17,14 +17,22 @@ use crate::host::workspace::unless_missing;
 use crate::manifest::selector::Selector;
 use crate::types::digest::Digest;
 use crate::types::error::{Error, Result};
+use crate::types::text::decode;
 use crate::types::text::normalise;
 
-/// Modes and times are left out, since the image does not get them.
+/// Times and the rest of the mode are left out, since the image does not get them.
 #[derive(PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Entry {
     File(Digest),
+    Executable(Digest),
     Link(String),
+}
+
+impl Entry {
+    pub fn file(digest: Digest, is_executable: bool) -> Self {
+        if is_executable { Self::Executable(digest) } else { Self::File(digest) }
+    }
 }
 
 /// By their paths in the project's folder.
@@ -86,9 +94,11 @@ pub fn read(root: &Path, selector: &Selector) -> Result<Files> {
             .help("name those that it needs under [project], as in include = [\"**\"]"));
     }
     let read = |(path, kind): (String, FileType)| {
-        let entry = match kind.is_symlink() {
-            true => Entry::Link(fs::read_link(root.join(&path))?.to_string_lossy().into_owned()),
-            false => Entry::File(Digest::of_reader(fs::File::open(root.join(&path))?)?),
+        let entry = if kind.is_symlink() {
+            Entry::Link(fs::read_link(root.join(&path))?.to_string_lossy().into_owned())
+        } else {
+            let file = fs::File::open(root.join(&path))?;
+            Entry::file(Digest::of_reader(&file)?, file.metadata()?.permissions().mode() & 0o100 != 0)
         };
         Ok((path, entry))
     };
@@ -105,7 +115,7 @@ pub fn changes<'a>(old: &'a Files, new: &'a Files) -> Vec<&'a str> {
 
 /// A file of patterns, which need not be there.
 pub fn patterns(path: &Path) -> Result<String> {
-    Ok(normalise(&String::from_utf8_lossy(&unless_missing(fs::read(path))?.unwrap_or_default())))
+    Ok(normalise(&decode(&unless_missing(fs::read(path))?.unwrap_or_default())))
 }
 
 /// The rules by which a build without git arrives at the same list.
@@ -143,7 +153,8 @@ pub fn copy(files: &Files, from: &Path, to: &Path, as_other_checkout: bool) -> R
             fs::os::unix::fs::symlink(target, &copy)?;
         } else if as_other_checkout {
             fs::copy(original, &copy)?;
-            fs::set_permissions(&copy, Permissions::from_mode(0o600))?;
+            let mode = if matches!(entry, Entry::Executable(_)) { 0o700 } else { 0o600 };
+            fs::set_permissions(&copy, Permissions::from_mode(mode))?;
             fs::File::open(&copy)?.set_modified(SystemTime::UNIX_EPOCH + Duration::from_secs(1_000_000_000))?;
         } else {
             fs::hard_link(&original, &copy).or_else(|_| fs::copy(&original, &copy).map(drop))?;

@@ -1,29 +1,23 @@
 //! A folder with `images/`, and perhaps `recipes/`, `lockfiles/` and `envgen.toml`.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;
-use schemars::JsonSchema;
-use serde::Deserialize;
 use walkdir::{DirEntry, WalkDir};
 
 use crate::ecosystem::dockerignore::Dockerignore;
 use crate::host::cache::write_atomically;
 use crate::host::tree;
-use crate::lockfile::{Lock, Project};
+use crate::lockfile::Lock;
 use crate::manifest::catalog::Tree;
 use crate::manifest::image::Image;
-use crate::manifest::kit::Kit;
 use crate::manifest::recipe::{self, Folder};
-use crate::manifest::selector::Selector;
+use crate::manifest::selector::{FileRules, Selector};
 use crate::manifest::settings::Settings;
 use crate::types::document::Document;
 use crate::types::error::{Error, Result, list};
-use crate::types::location::Registry;
 use crate::types::name::{Name, RelativePath};
-use crate::types::namespace::Namespace;
 
 pub struct Workspace {
     pub root: PathBuf,
@@ -119,16 +113,17 @@ impl Workspace {
         Image::parse(name.clone(), &self.document(&format!("images/{name}.toml"), MAX_FILE)?.ok_or_else(missing)?)
     }
 
-    /// `None` if the project has no folder in the workspace.
-    pub fn selector(&self, project: Option<&Project>, kit: &Kit) -> Result<Option<Selector>> {
-        let Some(project) = project else { return Ok(None) };
-        let dockerignore = Dockerignore::parse(&tree::patterns(&self.root.join(".dockerignore"))?)?;
-        let Some(selector) = Selector::new(project, &kit.own_files, dockerignore) else { return Ok(None) };
+    pub fn dockerignore(&self) -> Result<Dockerignore> {
+        Dockerignore::parse(&tree::patterns(&self.root.join(".dockerignore"))?)
+    }
+
+    pub fn selector(&self, rules: &FileRules) -> Result<Selector> {
+        let selector = Selector::new(rules, self.dockerignore()?);
         let real = unless_missing(fs::canonicalize(self.root.join(&*selector.folder)))?.unwrap_or_default();
-        Ok(Some(match real.strip_prefix(&self.root) {
+        Ok(match real.strip_prefix(&self.root) {
             Ok(real) => selector.really_at(&real.to_string_lossy()),
             Err(_) => selector,
-        }))
+        })
     }
 
     pub fn lock_document(&self, image: &Name) -> Result<Option<Document>> {

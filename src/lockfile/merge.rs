@@ -1,9 +1,9 @@
-//! Recovers the pins from a lock with git's merge markers.
+//! Recovers the pins from a lock that two branches have changed.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use super::{Lock, WheelSet};
+use super::{Lock, WheelSet, wire};
 use crate::ecosystem::python::Wheel;
 use crate::types::digest::Digest;
 use crate::types::document::Document;
@@ -18,93 +18,125 @@ pub(super) fn first_marker(text: &str) -> Option<Range<usize>> {
 }
 
 /// The text as one side has it: the side that starts at this marker.
-fn side(text: &str, own: &str) -> String {
+fn side(text: &str, own: &str) -> Vec<u8> {
     let mut keep = true;
-    let line = |line| match MARKERS.iter().find(|marker| str::starts_with(line, **marker)) {
-        Some(marker) => {
-            keep = *marker == own || *marker == MARKERS[3];
-            None
+    let mut kept = Vec::new();
+    for line in text.split_inclusive('\n') {
+        match MARKERS.iter().find(|marker| line.starts_with(**marker)) {
+            Some(marker) => keep = *marker == own || *marker == MARKERS[3],
+            None if keep => kept.extend(line.bytes()),
+            None => {}
         }
-        None => keep.then_some(line),
-    };
-    text.split_inclusive('\n').filter_map(line).collect()
+    }
+    kept
 }
 
-impl Lock {
-    /// The pins of both sides. Where they disagree, a variant keeps the newer package, and anything else loses its pin.
-    /// `None` if there is no conflict.
-    pub fn recover(document: &Document) -> Result<Option<Self>> {
-        if first_marker(document.text()).is_none() {
-            return Ok(None);
-        }
-        let read = |own: &str| Self::read(&Document::new(document.path(), side(document.text(), own).as_bytes())?);
-        let (mut ours, mut theirs) = (read(MARKERS[0])?, read(MARKERS[2])?);
+/// The two sides of a merge, which need not have one format.
+pub struct Conflict {
+    sides: [Result<Lock>; 2],
+}
 
-        let names = |lock: &Self| lock.debs.values().map(|deb| deb.name.clone()).collect::<BTreeSet<String>>();
-        let in_both = &names(&ours) & &names(&theirs);
-        ours.debs.retain(|id, deb| theirs.debs.contains_key(id) || !in_both.contains(&deb.name));
-        theirs.debs.retain(|_, deb| !in_both.contains(&deb.name));
-
-        ours.packages.extend(theirs.packages);
-        let version = |id: &String| ours.packages.get(id).map(|package| &package.inputs.version);
-        for (variant, platforms) in theirs.variants {
-            for (platform, environment) in platforms {
-                let own = ours
-                    .variants
-                    .entry(variant.clone())
-                    .or_default()
-                    .entry(platform)
-                    .or_insert_with(|| environment.clone());
-                for (name, id) in environment.packages {
-                    if own.packages.get(&name).and_then(version) < version(&id) {
-                        own.packages.insert(name, id);
-                    }
-                }
+impl Conflict {
+    /// From git's markers, where what git has merged cleanly is in both sides. Between two formats that makes a side a
+    /// mixture, so then `whole` is asked for the two files as they were.
+    pub fn find(document: &Document, whole: impl FnOnce() -> Option<[Vec<u8>; 2]>) -> Option<Self> {
+        first_marker(document.text())?;
+        let read = |side: Vec<u8>| Ok(wire::read(&Document::new(document.path(), &side)?)?.lock);
+        let marked = [MARKERS[0], MARKERS[2]].map(|own| read(side(document.text(), own)));
+        let sides = match whole().map(|sides| sides.map(read)) {
+            Some([Ok(a), Ok(b)]) if a.is_format_1() != b.is_format_1() || marked.iter().any(Result::is_err) => {
+                [Ok(a), Ok(b)]
             }
+            _ => marked,
+        };
+        Some(Self { sides })
+    }
+
+    pub fn has_unreadable_side(&self) -> bool {
+        self.sides.iter().any(Result::is_err)
+    }
+
+    /// The pins of both sides. Where they disagree, a variant keeps the newer package, and anything else loses its pin.
+    pub fn recover(self) -> Result<Lock> {
+        match self.sides {
+            [Ok(ours), Ok(theirs)] => Ok(unite(ours, theirs)),
+            [ours, theirs] => theirs.or(ours),
         }
-        ours.debs.extend(theirs.debs);
-        // git may have mixed two versions of a script.
-        let files = std::mem::take(&mut ours.files).into_iter().chain(theirs.files);
-        ours.files = files.filter(|(digest, file)| Digest::of(file.bytes()) == *digest).collect();
-        unite(&mut ours.found, theirs.found);
-        unite(&mut ours.checkouts, theirs.checkouts);
-        unite(&mut ours.bases, theirs.bases);
-        unite(&mut ours.recipes, theirs.recipes);
-        if ours.kit != theirs.kit {
-            ours.kit.clear();
-        }
-        // git may have mixed two sets as well, so each is solved again, preferring the files that are left.
-        let sets = std::mem::take(&mut ours.deb_sets).into_values().chain(theirs.deb_sets.into_values());
-        ours.deb_sets = sets.enumerate().map(|(index, set)| (index.to_string(), set)).collect();
-        let sets: Vec<WheelSet> = std::mem::take(&mut ours.wheel_sets).into_values().collect();
-        ours.wheel_sets = shared_wheels(sets, theirs.wheel_sets.into_values().collect());
-        Ok(Some(ours))
     }
 }
 
-/// Both sides' sets under new names, without the versions that they disagree on.
-fn shared_wheels(ours: Vec<WheelSet>, theirs: Vec<WheelSet>) -> BTreeMap<String, WheelSet> {
-    let agreed = |own: &[WheelSet], other: &[WheelSet]| {
-        let mut own = own.to_vec();
-        let namesakes =
-            |name: &str| other.iter().flat_map(|set| &set.wheels).filter(|wheel| wheel.name == name).collect();
-        for set in &mut own {
-            set.wheels.retain(|wheel| {
-                let namesakes: Vec<&Wheel> = namesakes(&wheel.name);
-                namesakes.is_empty() || namesakes.contains(&wheel)
-            });
+fn unite(mut ours: Lock, theirs: Lock) -> Lock {
+    let names = |lock: &Lock| lock.debs.values().map(|deb| deb.name.clone()).collect::<BTreeSet<String>>();
+    let in_both = &names(&ours) & &names(&theirs);
+    ours.debs.retain(|digest, deb| theirs.debs.contains_key(digest) || !in_both.contains(&deb.name));
+    ours.debs.extend(theirs.debs.into_iter().filter(|(_, deb)| !in_both.contains(&deb.name)));
+
+    for (variant, platforms) in theirs.variants {
+        for (platform, pins) in platforms {
+            let own = ours.variants.entry(variant.clone()).or_default().entry(platform).or_insert_with(|| pins.clone());
+            for (name, package) in pins.packages {
+                if own.packages.get(&name).is_none_or(|own| own.version < package.version) {
+                    own.packages.insert(name, package);
+                }
+            }
+            for (asked, package) in pins.providers {
+                own.providers.entry(asked).or_insert(package);
+            }
         }
-        own
-    };
-    let sets = agreed(&ours, &theirs).into_iter().chain(agreed(&theirs, &ours));
-    sets.enumerate().map(|(index, set)| (index.to_string(), set)).collect()
+    }
+    for (owner, sources) in theirs.sources {
+        let all = ours.sources.entry(owner).or_default();
+        all.extend(sources);
+        let mut found: BTreeMap<_, BTreeSet<Digest>> = BTreeMap::new();
+        for source in all.iter().filter(|source| source.found) {
+            found.entry(source.urls.first().cloned()).or_default().insert(source.sha256);
+        }
+        all.retain(|source| !source.found || found[&source.urls.first().cloned()].len() == 1);
+    }
+    keep_agreed(&mut ours.checkouts, theirs.checkouts);
+    keep_agreed(&mut ours.bases, theirs.bases);
+    keep_agreed(&mut ours.recipes, theirs.recipes);
+    if ours.seed != theirs.seed {
+        ours.seed = None;
+    }
+
+    // A set that has lost a file above is solved again, preferring the files that are left.
+    keep_both(&mut ours.deb_sets, theirs.deb_sets);
+    let their_wheels = undisputed(&theirs.wheel_sets, &ours.wheel_sets);
+    ours.wheel_sets = undisputed(&ours.wheel_sets, &theirs.wheel_sets);
+    keep_both(&mut ours.wheel_sets, their_wheels);
+    match (&mut ours.format_1, theirs.format_1) {
+        (Some(own), Some(other)) => other.0.into_iter().for_each(|(id, key)| _ = own.0.entry(id).or_insert(key)),
+        (own, other) => *own = own.take().or(other),
+    }
+    ours
+}
+
+/// One side's sets, without the wheels of which the other side has only other files.
+fn undisputed(own: &BTreeMap<String, WheelSet>, other: &BTreeMap<String, WheelSet>) -> BTreeMap<String, WheelSet> {
+    let mut own = own.clone();
+    for set in own.values_mut() {
+        set.wheels.retain(|wheel| {
+            let all = other.values().flat_map(|set| &set.wheels);
+            let namesakes: Vec<&Wheel> = all.filter(|other| other.name == wheel.name).collect();
+            namesakes.is_empty() || namesakes.contains(&wheel)
+        });
+    }
+    own
 }
 
 /// Keeps the entries that only one side has, or on which both agree.
-fn unite<K: Ord, V: PartialEq>(ours: &mut BTreeMap<K, V>, theirs: BTreeMap<K, V>) {
+fn keep_agreed<K: Ord, V: PartialEq>(ours: &mut BTreeMap<K, V>, theirs: BTreeMap<K, V>) {
     for (key, value) in theirs {
         if ours.remove(&key).is_none_or(|own| own == value) {
             ours.insert(key, value);
         }
+    }
+}
+
+/// A second set of one ID answers no question, but its files are still preferred.
+fn keep_both<V>(ours: &mut BTreeMap<String, V>, theirs: BTreeMap<String, V>) {
+    for (id, set) in theirs {
+        ours.insert(if ours.contains_key(&id) { format!("{id}.theirs") } else { id }, set);
     }
 }

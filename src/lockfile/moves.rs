@@ -16,24 +16,26 @@ pub struct Move {
     pub to: Vec<String>,
 }
 
-const KINDS: [&str; 4] = ["base", "package", "wheel", "deb"];
-
+/// The base images and the recipes come before what the solvers have chosen.
 pub fn moves(old: &Lock, new: &Lock) -> Vec<Move> {
-    let mut pins: BTreeMap<(usize, String), [BTreeSet<String>; 2]> = BTreeMap::new();
+    let mut pins: BTreeMap<_, [BTreeSet<String>; 2]> = BTreeMap::new();
     for (side, lock) in [old, new].into_iter().enumerate() {
-        let bases = lock.bases.iter().flat_map(|(name, platforms)| {
-            platforms.values().map(move |image| (0, name.to_string(), format!("sha256:{}", image.index)))
-        });
-        let packages = lock.packages.values().map(|package| &package.inputs);
-        let packages = packages.map(|inputs| (1, inputs.name.to_string(), inputs.version.to_string()));
-        let wheels = lock.wheels().map(|wheel| (2, wheel.name.clone(), wheel.version.clone()));
-        let debs = lock.debs.values().map(|deb| (3, deb.name.clone(), deb.version.clone()));
-        for (kind, name, version) in bases.chain(packages).chain(wheels).chain(debs) {
-            pins.entry((kind, name)).or_default()[side].insert(version);
+        let mut add = |kind: &'static str, name: &str, version: String| {
+            let order = (kind != "base", kind != "package", kind == "deb");
+            pins.entry((order, kind, name.to_owned())).or_default()[side].insert(version);
+        };
+        for (name, platforms) in &lock.bases {
+            platforms.values().for_each(|image| add("base", &name.to_string(), format!("sha256:{}", image.index)));
+        }
+        for (name, package) in lock.packages() {
+            add("package", name, package.version.to_string());
+        }
+        for (kind, name, version) in lock.solved() {
+            add(kind, name, version.to_owned());
         }
     }
-    let moved = pins.into_iter().filter(|(_, [from, to])| from != to).map(|((kind, name), [from, to])| Move {
-        kind: KINDS[kind],
+    let moved = pins.into_iter().filter(|(_, [from, to])| from != to).map(|((_, kind, name), [from, to])| Move {
+        kind,
         name,
         from: from.difference(&to).cloned().collect(),
         to: to.difference(&from).cloned().collect(),

@@ -1,6 +1,7 @@
-//! The answers of the solvers: sets of `.deb` files, and sets of wheels.
+//! The questions that were put to the solvers, each with its answer: sets of `.deb` files, and sets of wheels.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
@@ -14,73 +15,139 @@ use crate::types::name::Name;
 use crate::types::platform::Platform;
 use crate::types::reference::Reference;
 
-/// The `.deb` files that meet some requests on top of another set.
+/// What the ID of a deb set starts with, unless many stages share it.
+const UNSHARED: &str = "debs";
+
+/// Requests on top of another set. Its digest is in users' locks, so a new field must be left out when it has its default.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct DebSet {
-    /// Covers everything that is installed once this set is, and nothing else.
-    pub key: Digest,
-    /// Only the sets that many stages share have a name.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub stage: Option<Name>,
+pub struct DebQuestion {
+    pub system: System,
     #[serde(default, skip_serializing_if = "is_default")]
     pub parent: Option<String>,
-    /// The entry of `bases` that this set is, in place of any files.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub image: Option<Reference>,
+    pub repositories: BTreeSet<Repository>,
+    /// The flavour that is wanted of those repositories' files.
     #[serde(default, skip_serializing_if = "is_default")]
+    pub flavour: Option<String>,
+    pub requests: BTreeSet<String>,
+}
+
+/// A variant's `[base]`, on one platform.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct System {
     pub distro: Distro,
     pub suite: Name,
     pub platform: Platform,
-    pub requests: BTreeSet<String>,
-    /// Entries of `debs`, grouped by the call of dpkg that installs them.
-    pub waves: Vec<Vec<String>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub components: BTreeSet<Name>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub image: Option<Reference>,
 }
 
-impl DebSet {
-    pub fn system(&self) -> String {
-        format!("{} {}", self.distro, self.suite)
+impl fmt::Display for System {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.distro, self.suite)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Repository {
+    pub url: String,
+    pub suite: String,
+    pub components: BTreeSet<String>,
+}
+
+impl DebQuestion {
+    /// `stage` names a set that many stages share. No answer is in the ID, so an update renames nothing.
+    pub fn id(&self, stage: Option<&str>) -> String {
+        format!("{}-{}", stage.unwrap_or(UNSHARED), Digest::of_document(self).short())
     }
 
-    /// One that adds nothing to its parent needs no stage.
-    pub fn has_stage(&self) -> bool {
-        !self.waves.is_empty() || self.image.is_some()
+    /// The base image that this set is, in place of any files.
+    pub fn image(&self) -> Option<&Reference> {
+        if self.parent.is_none() && self.requests.is_empty() { self.system.image.as_ref() } else { None }
     }
+}
+
+/// The stage that a deb set's ID names, if many stages share the set.
+pub fn shared_stage(id: &str) -> Option<&str> {
+    id.rsplit_once('-').map(|(stage, _)| stage).filter(|stage| *stage != UNSHARED)
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct DebSet {
+    pub question: DebQuestion,
+    /// Entries of `debs`, grouped by the call of dpkg that installs them.
+    pub waves: Vec<Vec<Digest>>,
+    /// [`Lock::checksum`] when it was solved. `None` while it has no answer.
+    pub checksum: Option<String>,
 }
 
 /// A virtual environment.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct WheelSet {
-    /// Covers the wheels, and how they are installed.
-    pub key: Digest,
     pub interpreter: Interpreter,
     pub requirements: Requirements,
     pub wheels: Vec<Wheel>,
+    /// `None` while it has no answer.
+    pub checksum: Option<String>,
+}
+
+impl WheelSet {
+    pub fn id(&self) -> String {
+        format!("wheels-{}", Digest::of_document(&(&self.interpreter, &self.requirements)).short())
+    }
+
+    fn own_checksum(&self) -> String {
+        Digest::of_document(&(self.id(), &self.wheels)).short()
+    }
+
+    pub fn answer(&mut self, wheels: Vec<Wheel>) {
+        self.wheels = wheels;
+        self.checksum = Some(self.own_checksum());
+    }
+
+    /// A merge may have mixed two answers.
+    pub fn is_intact(&self) -> bool {
+        self.checksum == Some(self.own_checksum())
+    }
 }
 
 impl Lock {
-    /// A set and the sets under it, the base last.
-    pub fn chain<'a>(&'a self, id: &str) -> impl Iterator<Item = &'a DebSet> + use<'a> {
-        let chain = std::iter::successors(self.deb_sets.get(id), |set| self.deb_sets.get(set.parent.as_ref()?));
-        chain.take(self.deb_sets.len())
+    /// Ties an answer to its question, and to all that is under it in this lock. So it tells when a set must be solved
+    /// again: because its parent has moved, or because a merge has mixed two answers.
+    pub fn checksum(&self, question: &DebQuestion, waves: &[Vec<Digest>]) -> String {
+        let parent = question.parent.as_ref().and_then(|id| self.deb_sets.get(id)?.checksum.as_ref());
+        let image = self.image_of(question).map(|(_, image)| image.manifest);
+        Digest::of_document(&(question, parent, image, waves)).short()
+    }
+
+    /// A set and the sets under it, each with its ID, the base last.
+    pub fn chain<'a>(&'a self, id: &str) -> impl Iterator<Item = (&'a String, &'a DebSet)> + use<'a> {
+        let parent = |(_, set): &(&String, &DebSet)| self.deb_sets.get_key_value(set.question.parent.as_ref()?);
+        std::iter::successors(self.deb_sets.get_key_value(id), parent).take(self.deb_sets.len())
     }
 
     /// Its own files.
     pub fn debs_of<'a>(&'a self, set: &'a DebSet) -> impl Iterator<Item = &'a Deb> {
-        set.waves.iter().flatten().filter_map(|id| self.debs.get(id)).filter(|deb| deb.has_file())
+        set.waves.iter().flatten().filter_map(|digest| self.debs.get(digest))
+    }
+
+    pub(super) fn image_of(&self, question: &DebQuestion) -> Option<(&Reference, &BaseImage)> {
+        let (name, platforms) = self.bases.get_key_value(question.image()?)?;
+        Some((name, platforms.get(&question.system.platform)?))
     }
 
     /// The image that is under a set, if one is.
     pub fn base_image(&self, id: &str) -> Option<(&Reference, &BaseImage)> {
-        let base = self.chain(id).last()?;
-        let reference = base.image.as_ref()?;
-        Some((reference, self.bases.get(reference)?.get(&base.platform)?))
+        self.image_of(&self.chain(id).last()?.1.question)
     }
 
     /// What is installed once a set is, by name.
     pub fn installed(&self, id: &str) -> BTreeMap<&str, &Deb> {
         let preinstalled = self.base_image(id).into_iter().flat_map(|(_, image)| &image.debs);
         let mut installed = BTreeMap::new();
-        for deb in self.chain(id).flat_map(|set| self.debs_of(set)).chain(preinstalled) {
+        for deb in self.chain(id).flat_map(|(_, set)| self.debs_of(set)).chain(preinstalled) {
             installed.entry(deb.name.as_str()).or_insert(deb);
         }
         installed
@@ -88,9 +155,5 @@ impl Lock {
 
     pub fn wheel_set(&self, id: Option<&String>) -> Option<&WheelSet> {
         self.wheel_sets.get(id?)
-    }
-
-    pub fn wheels(&self) -> impl Iterator<Item = &Wheel> {
-        self.wheel_sets.values().flat_map(|set| &set.wheels)
     }
 }

@@ -4,9 +4,8 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use include_dir::{Dir, include_dir};
+use include_dir::{Dir, DirEntry, include_dir};
 
-use crate::manifest::kit;
 use crate::manifest::recipe::{FILE_NAME, Folder, Recipe};
 use crate::types::error::Result;
 use crate::types::name::{Name, RelativePath};
@@ -107,7 +106,16 @@ impl<'a> Catalog<'a> {
 }
 
 fn built_in(name: &Name) -> Option<Folder> {
-    BUILT_IN.get_dir(&**name).map(kit::folder)
+    let root = BUILT_IN.get_dir(&**name)?;
+    let mut files = Folder::new();
+    let mut entries: Vec<&DirEntry<'_>> = root.entries().iter().collect();
+    while let Some(entry) = entries.pop() {
+        entries.extend(entry.children());
+        if let (Some(file), Ok(path)) = (entry.as_file(), entry.path().strip_prefix(root.path())) {
+            files.insert(path.display().to_string(), file.contents().to_vec());
+        }
+    }
+    Some(files)
 }
 
 /// A workspace that has only these recipes, each by its name and text.

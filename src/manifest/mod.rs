@@ -1,11 +1,12 @@
 //! What people write: recipes, images and settings.
 
+pub mod build_system;
 pub mod catalog;
 pub mod image;
-pub mod kit;
 pub mod recipe;
 pub mod script;
 pub mod selector;
 pub mod settings;
 pub mod shorthand;
 pub mod spec;
+pub mod tools;

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::ecosystem::base_image::BaseImage;
 use crate::manifest::script::Script;
 use crate::manifest::shorthand::OneOrMore;
-use crate::manifest::spec::{Build, Conditional, Repository, Runtime, Source, Suite};
+use crate::manifest::spec::{Build, Conditional, Repository, Runtime, Source, TestSuite};
 use crate::types::condition::{Condition, Scalar};
 use crate::types::document::{Document, Origin, Table, drop_removed, overlay};
 use crate::types::error::{Error, Result, list};
@@ -69,7 +69,7 @@ pub struct Release {
     pub exports: Exports,
     pub check: Option<Check>,
     #[serde(default)]
-    pub tests: BTreeMap<Name, Suite>,
+    pub tests: BTreeMap<Name, TestSuite>,
     #[serde(default)]
     pub runtime: Runtime,
     /// What it installs, as in `-lNAME`, where its own name does not tell. `audit` points to the recipe by these.

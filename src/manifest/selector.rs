@@ -1,11 +1,23 @@
 //! Which files of the project's folder are the project's. Paths are relative to that folder.
 
+use std::collections::BTreeSet;
+
 use globset::GlobMatcher;
 
 use crate::ecosystem::dockerignore::Dockerignore;
 use crate::ecosystem::glob::{ancestors, glob};
-use crate::lockfile::Project;
+use crate::manifest::image::Project;
+use crate::manifest::tools::TOOLS;
 use crate::types::name::RelativePath;
+
+/// What `[project]` says about its files.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct FileRules {
+    pub folder: RelativePath,
+    /// With envgen's own files, for a project that is the whole workspace.
+    pub exclude: BTreeSet<String>,
+    pub include: BTreeSet<String>,
+}
 
 #[derive(Clone)]
 pub struct Selector {
@@ -33,19 +45,29 @@ fn prefix(folder: &str) -> String {
     if matches!(folder, "" | ".") { String::new() } else { format!("{folder}/") }
 }
 
-impl Selector {
+impl FileRules {
     /// `None` for a project that has only pinned sources.
-    pub fn new(project: &Project, own_files: &[String], dockerignore: Dockerignore) -> Option<Self> {
+    pub fn of(project: &Project) -> Option<Self> {
         let folder = project.path.clone()?;
-        let start = |pattern: &RelativePath| pattern.split(['*', '?', '[', '\\']).next().unwrap_or_default().to_owned();
-        Some(Self {
-            prefixes: vec![prefix(&folder)],
-            folder,
+        let mut exclude: BTreeSet<String> = project.exclude.iter().map(ToString::to_string).collect();
+        if &*folder == "." {
+            exclude.extend(TOOLS.own_files.iter().cloned());
+        }
+        Some(Self { folder, exclude, include: project.include.iter().map(ToString::to_string).collect() })
+    }
+}
+
+impl Selector {
+    pub fn new(FileRules { folder, exclude, include }: &FileRules, dockerignore: Dockerignore) -> Self {
+        let start = |pattern: &String| pattern.split(['*', '?', '[', '\\']).next().unwrap_or_default().to_owned();
+        Self {
+            folder: folder.clone(),
+            prefixes: vec![prefix(folder)],
             dockerignore,
-            excluded: matchers(project.excluded(own_files).chain(["**/.git"])),
-            included: matchers(project.include.iter()),
-            included_starts: project.include.iter().map(start).collect(),
-        })
+            excluded: matchers(exclude.iter().map(String::as_str).chain(["**/.git"])),
+            included: matchers(include.iter()),
+            included_starts: include.iter().map(start).collect(),
+        }
     }
 
     /// Where in the workspace the folder really is. Docker knows a folder behind a link only by that name.

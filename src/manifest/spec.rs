@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::manifest::build_system::BuildSystem;
 use crate::manifest::script::Script;
 use crate::manifest::shorthand::{OneOrMore, ValueOrTable};
 use crate::types::condition::{Condition, Scalar};
@@ -66,18 +67,10 @@ pub struct Repository {
     pub when: Option<Condition>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum System {
-    Autotools,
-    Cmake,
-    Make,
-}
-
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Build {
-    pub system: Option<System>,
+    pub system: Option<&'static BuildSystem>,
     pub dir: Option<RelativePath>,
     #[serde(default)]
     pub args: Vec<Conditional<Template>>,
@@ -116,7 +109,7 @@ impl From<ValueOrTable<Scalar, DefineTable>> for Define {
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub struct Suite {
+pub struct TestSuite {
     pub run: Script,
     pub gpu: Option<Scalar>,
     pub when: Option<Condition>,

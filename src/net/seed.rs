@@ -8,7 +8,7 @@ use super::Fetcher;
 use super::decompress;
 use crate::host::cache::write_atomically;
 use crate::lockfile::Download;
-use crate::render::busybox_file;
+use crate::render::dockerfile::busybox_file;
 use crate::types::error::{Error, Result, list};
 use crate::types::text::verbatim;
 

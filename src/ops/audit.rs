@@ -7,28 +7,28 @@ use crate::build::GlobalContext;
 use crate::build::builder::{Builder, Settings};
 use crate::build::store::LocalImage;
 use crate::build::unit::BuildUnit;
+use crate::derivation::Stage;
 use crate::ecosystem::deb::SourceList;
 use crate::ecosystem::elf::{self, Elf};
 use crate::ecosystem::oci::{Entry, absolute};
 use crate::inspect::audit::{self, Node, Report, Root};
-use crate::lockfile::{DebSet, Stage};
+use crate::lockfile::System;
 use crate::manifest::catalog::Catalog;
-use crate::manifest::image::Base;
 use crate::net::Archives;
 use crate::types::error::Result;
+use crate::types::text::verbatim;
 
 pub fn audit(gctx: &GlobalContext<'_>, unit: &BuildUnit<'_>, settings: Settings<'_>) -> Result<Report> {
-    let (view, variant) = (unit.view, &unit.image.variants[unit.view.variant]);
+    let (view, variant) = (unit.variant, &unit.image.variants[unit.variant.name]);
     let stage = if view.environment.project.is_some() { Stage::Install } else { Stage::Dev };
     let root = read(Builder::new(gctx, unit, settings)?.image(&stage)?)?;
-    let mut report = audit::audit(&root, view, variant.glibc.as_ref());
+    let mut report = audit::audit(&root, &unit.stages, variant.glibc.as_ref());
 
     let missing: BTreeSet<String> = report.findings.iter().filter_map(|finding| finding.missing.clone()).collect();
     if missing.is_empty() {
         return Ok(report);
     }
-    let (DebSet { distro, suite, .. }, Base { components, keys, .. }) =
-        (&view.lock.deb_sets[&view.environment.dev], &variant.base);
+    let (System { distro, suite, components, .. }, keys) = (view.system(), &variant.base.keys);
     let sources = SourceList { distro: *distro, suite, components, keys, repositories: &BTreeSet::new() };
     let debs = Archives::new(gctx.fetcher, gctx.workspace).suppliers(sources, view.platform, &missing);
     let debs =
@@ -74,7 +74,7 @@ fn node(mut entry: Entry<'_>) -> std::io::Result<Node> {
         return Ok(Node::Link(if entry.header.entry_type().is_hard_link() { absolute(&target) } else { target }));
     }
     if Root::wants_text(&entry.path) {
-        return Ok(Node::Text(String::from_utf8_lossy(&entry.bytes()?).into_owned()));
+        return Ok(Node::Text(verbatim(&entry.bytes()?).into_owned()));
     }
     let mut bytes = Vec::new();
     entry.content.take(elf::MAGIC.len() as u64).read_to_end(&mut bytes)?;

@@ -9,9 +9,9 @@ use crate::build::builder::{Builder, Settings};
 use crate::build::consent;
 use crate::build::store::{CACHE, Place};
 use crate::build::unit::BuildUnit;
-use crate::host::export::export;
-use crate::lockfile::Stage;
-use crate::render::Part;
+use crate::derivation::Part;
+use crate::derivation::Stage;
+use crate::host::export::{Leftovers, export};
 use crate::types::error::{Error, Result};
 
 pub struct Options<'a> {
@@ -38,7 +38,7 @@ pub fn build(
     settings: Settings<'_>,
     options: &Options<'_>,
 ) -> Result<Built> {
-    let stage = unit.view.stage(options.target.or(options.output.map(|_| "artifacts")))?;
+    let stage = unit.stages.named(options.target.or(options.output.map(|_| "artifacts")))?;
     if (stage == Stage::Artifacts) != options.output.is_some() {
         return Err(Error::invalid("the stage `artifacts` and --output go together")
             .help("write `envgen build --target artifacts --output DIR`"));
@@ -50,7 +50,7 @@ pub fn build(
         Builder::new(gctx, unit, Settings { share: options.push.then_some(Place::Registry), ..settings })?;
     let mut built = Built { key: unit.key(&stage).to_string(), log: builder.log.clone(), ..Built::default() };
     if let Some(folder) = options.output {
-        export(builder.artifacts()?.path(), folder)?;
+        export(builder.artifacts()?.path(), folder, Leftovers::Keep)?;
         return Ok(Built { output: Some(folder.to_owned()), ..built });
     }
 
@@ -58,10 +58,10 @@ pub fn build(
     if options.push {
         let pushed = *digest.insert(builder.store(Place::Registry, &stage)?);
         built.pushed = Some(gctx.stores.reference(&unit.cache_tag(&stage), pushed)?);
-        for (name, _) in
-            unit.view.environment.suites.iter().filter(|(_, suite)| suite.is_gate() && stage == Stage::Test)
-        {
-            gctx.stores.record(Place::Registry, &unit.passed(name))?;
+        if stage == Stage::Test {
+            for (name, _) in unit.variant.environment.suites.iter().filter(|(_, suite)| suite.is_gate()) {
+                gctx.stores.record(Place::Registry, &unit.passed(name))?;
+            }
         }
     }
     if !options.push || !options.tags.is_empty() {
@@ -81,6 +81,6 @@ pub fn build(
 
 /// What would stop the push of a stage and of all under it shows now, and not after the build.
 pub fn prepare_push(gctx: &GlobalContext<'_>, unit: &BuildUnit<'_>, stage: &Stage) -> Result<()> {
-    consent::check_stages(gctx.workspace, unit.view, std::slice::from_ref(stage))?;
+    consent::check_stages(gctx.workspace, &unit.stages, std::slice::from_ref(stage))?;
     gctx.stores.check_push(CACHE)
 }

@@ -12,7 +12,7 @@ use super::lock;
 use crate::build::GlobalContext;
 use crate::host::cache::Cache;
 use crate::host::workspace::unless_missing;
-use crate::lockfile::Download;
+use crate::lockfile::PinnedFile;
 use crate::types::error::Result;
 
 /// The notes on files that a user has supplied, and that envgen could not get again.
@@ -44,22 +44,10 @@ pub fn list(gctx: &GlobalContext<'_>) -> Result<Vec<Entry>> {
     let mut names = BTreeMap::new();
     for image in gctx.workspace.image_names()? {
         let lock = lock::read(gctx.workspace, &image)?.unwrap_or_default();
-        let sources = lock.sources().map(|(_, source)| Download {
-            sha256: source.sha256,
-            locations: source.urls.clone(),
-            snapshot: None,
-        });
-        let blobs = lock
-            .bases
-            .iter()
-            .flat_map(|(name, platforms)| platforms.values().flat_map(|image| Download::of_image(name, image)));
-        let all = sources
-            .chain(blobs)
-            .chain(lock.wheels().map(Download::of_wheel))
-            .chain(lock.debs.values().filter_map(Download::of_deb));
-        names.extend(
-            all.filter_map(|download| Some((download.sha256.to_string(), download.locations.first()?.file_name()))),
-        );
+        for download in lock.all_files().into_iter().filter_map(PinnedFile::download) {
+            names
+                .extend(download.locations.first().map(|location| (download.sha256.to_string(), location.file_name())));
+        }
     }
     let mut entries = Vec::new();
     for kind in FOLDERS {
@@ -68,7 +56,7 @@ pub fn list(gctx: &GlobalContext<'_>) -> Result<Vec<Entry>> {
             if !Cache::owns(kind, &path) {
                 continue;
             }
-            let digest = path.file_stem().filter(|_| kind == "files").unwrap_or_default().to_string_lossy();
+            let digest = if kind == "files" { path.file_stem() } else { None }.unwrap_or_default().to_string_lossy();
             let (pinned, supplied) = (names.get(&*digest).cloned(), gctx.cache.recall(SUPPLIED, &digest).is_some());
             entries.push(Entry { bytes: size(&path), kind, pinned, supplied, path });
         }
@@ -87,7 +75,10 @@ pub fn prune(gctx: &GlobalContext<'_>, all: bool, dry_run: bool) -> Result<Vec<E
     let mut entries = list(gctx)?;
     entries.retain(|entry| !entry.supplied && (all || entry.pinned.is_none()));
     entries.retain(|entry| !matches!(entry.kind, "partial" | "scratch") || is_old(&entry.path));
-    for Entry { path, .. } in entries.iter().filter(|_| !dry_run) {
+    if dry_run {
+        return Ok(entries);
+    }
+    for Entry { path, .. } in &entries {
         unless_missing(if path.is_dir() { fs::remove_dir_all(path) } else { fs::remove_file(path) })?;
     }
     Ok(entries)

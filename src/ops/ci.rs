@@ -12,12 +12,12 @@ use crate::build::builder::{Builder, Settings};
 use crate::build::consent;
 use crate::build::store::Place;
 use crate::build::unit::BuildUnit;
+use crate::derivation::Stage;
 use crate::host::git::Revision;
-use crate::lockfile::Stage;
 use crate::manifest::image::Image;
 use crate::plan::{Plan, Todo};
 use crate::render::junit::SuiteResult;
-use crate::resolve::pins::Derived;
+use crate::resolve::Locked;
 use crate::types::error::Result;
 use crate::types::platform::Platform;
 
@@ -78,51 +78,45 @@ impl Pipeline<'_> {
         plan::todo(unit, options, |cache_tag| Ok(options.ask_stores && self.gctx.stores.find(cache_tag)?.is_some()))
     }
 
-    pub fn plan(&self, images: &[(Image, Derived)]) -> Result<Plan> {
+    pub fn plan(&self, images: &[(Image, Locked)]) -> Result<Plan> {
+        let (units, is_nightly) = (BuildUnit::all(self.gctx.workspace, images)?, self.event == Event::Nightly);
         // The first parent of a pull request's merge is its base. A shallow clone has none, and then no reasons.
-        let parent = Revision::find(&self.gctx.workspace.root, "HEAD~1").ok().filter(|_| self.event != Event::Nightly);
-        let mut plan = plan::plan(self.gctx, images, plan::Options { since: parent.as_ref(), ..self.options() })?;
+        let parent = if is_nightly { None } else { Revision::find(&self.gctx.workspace.root, "HEAD~1").ok() };
+        let mut plan = plan::plan(self.gctx, &units, plan::Options { since: parent.as_ref(), ..self.options() })?;
         // A later job would stop at this, or with a registry the main branch would.
-        for (_, derived) in images {
-            for view in derived.lock.views() {
-                let mut stages = view.stages();
-                if !self.gctx.stores.has_registry() {
-                    stages.retain(|stage| *stage == Stage::Build || plan.is_shared(view.key(stage, None)));
-                }
-                consent::check_stages(self.gctx.workspace, view, &stages)?;
+        for unit in &units {
+            let mut stages: Vec<Stage> = unit.stages.all().cloned().collect();
+            if !self.gctx.stores.has_registry() {
+                stages.retain(|stage| *stage == Stage::Build || plan.is_shared(unit.key(stage)));
             }
+            consent::check_stages(self.gctx.workspace, &unit.stages, &stages)?;
         }
-        // At night each variant builds all of its own.
-        plan.jobs.shared.retain(|_| self.event != Event::Nightly);
+        if is_nightly {
+            // At night each variant builds all of its own.
+            plan.jobs.shared.clear();
+        }
         Ok(plan)
     }
 
     /// Builds what several variants are waiting for.
-    pub fn shared(
-        &self,
-        images: &[(Image, Derived)],
-        platform: Option<Platform>,
-        settings: Settings<'_>,
-    ) -> Result<()> {
+    pub fn shared(&self, images: &[(Image, Locked)], platform: Option<Platform>, settings: Settings<'_>) -> Result<()> {
         if self.event == Event::Nightly {
             return Ok(());
         }
-        let plan = plan::plan(self.gctx, images, self.options())?;
+        let units = BuildUnit::all(self.gctx.workspace, images)?;
+        let plan = plan::plan(self.gctx, &units, self.options())?;
         let place = if self.pushes() { Place::Registry } else { Place::Directory };
-        for (image, derived) in images {
-            let units = BuildUnit::all(self.gctx.workspace, image, derived)?.into_iter();
-            for unit in units.filter(|unit| platform.is_none_or(|platform| platform == unit.view.platform)) {
-                let mut stages = self.todo(&unit)?.stages;
-                stages.retain(|stage| plan.is_shared(unit.key(stage)));
-                if stages.is_empty() {
-                    continue;
-                }
-                if self.pushes() {
-                    stages.iter().try_for_each(|stage| build::prepare_push(self.gctx, &unit, stage))?;
-                }
-                let mut builder = Builder::new(self.gctx, &unit, Settings { share: Some(place), ..settings })?;
-                stages.iter().try_for_each(|stage| builder.store(place, stage).map(drop))?;
+        for unit in units.iter().filter(|unit| platform.is_none_or(|platform| platform == unit.variant.platform)) {
+            let mut stages = self.todo(unit)?.stages;
+            stages.retain(|stage| plan.is_shared(unit.key(stage)));
+            if stages.is_empty() {
+                continue;
             }
+            if self.pushes() {
+                stages.iter().try_for_each(|stage| build::prepare_push(self.gctx, unit, stage))?;
+            }
+            let mut builder = Builder::new(self.gctx, unit, Settings { share: Some(place), ..settings })?;
+            stages.iter().try_for_each(|stage| builder.store(place, stage).map(drop))?;
         }
         Ok(())
     }
@@ -144,7 +138,7 @@ impl Pipeline<'_> {
             return builder.image(goal).map(drop);
         }
         builder.store(Place::Directory, &Stage::Build)?;
-        if unit.view.environment.project.is_none() {
+        if unit.variant.environment.project.is_none() {
             return Ok(());
         }
         if unit.may_be_published() {
@@ -163,8 +157,8 @@ impl Pipeline<'_> {
         if suites.is_empty() {
             return Ok(Vec::new());
         }
-        if unit.view.environment.suites.values().any(|suite| !suite.outputs.is_empty()) {
-            consent::check_stages(self.gctx.workspace, unit.view, &[Stage::Build])?;
+        if unit.variant.environment.suites.values().any(|suite| !suite.outputs.is_empty()) {
+            consent::check_stages(self.gctx.workspace, &unit.stages, &[Stage::Build])?;
         }
         let options = test::Options {
             suites: &suites,

@@ -8,8 +8,8 @@ use super::lock;
 use crate::build::GlobalContext;
 use crate::build::engine::{Engine, gpu_cards};
 use crate::build::store::CacheTag;
-use crate::lockfile::Lock;
 use crate::manifest::image::Image;
+use crate::resolve::Locked;
 use crate::types::digest::Digest;
 use crate::types::error::{Error, Result};
 use crate::types::location::{Location, Registry};
@@ -59,15 +59,18 @@ pub fn doctor(gctx: &GlobalContext<'_>, engine: Option<Engine>) -> Result<Vec<Ch
 
     let mut images = Vec::new();
     for name in gctx.workspace.image_names()? {
-        let (subject, locked) =
-            (format!("image {name}"), |image: Image| Ok((lock::fresh(gctx.workspace, &image)?.lock, image)));
-        let found = gctx.workspace.image(Some(&name)).and_then(locked);
-        checks.push(
-            found
-                .as_ref()
-                .map_or_else(|error| Check::failed(&subject, error), |_| Check::ok(&subject, "its lock is up to date")),
-        );
-        images.extend(found);
+        let subject = format!("image {name}");
+        match gctx.workspace.image(Some(&name)).and_then(|image| Ok((lock::fresh(gctx.workspace, &image)?, image))) {
+            Ok((locked, image)) => {
+                checks.push(Check::ok(&subject, "its lock is up to date"));
+                checks.extend(
+                    lock::mended(&locked)
+                        .map(|found| Check::ok(&subject, found).but(State::Warning, lock::TAKE_RECIPES)),
+                );
+                images.push((locked, image));
+            }
+            Err(error) => checks.push(Check::failed(&subject, &error)),
+        }
     }
     checks.extend(gpus(engine.ok(), &images));
     checks.extend(mirrors(gctx, &images)?);
@@ -82,7 +85,7 @@ pub fn doctor(gctx: &GlobalContext<'_>, engine: Option<Engine>) -> Result<Vec<Ch
     Ok(checks)
 }
 
-fn gpus(engine: Option<Engine>, images: &[(Lock, Image)]) -> Vec<Check> {
+fn gpus(engine: Option<Engine>, images: &[(Locked, Image)]) -> Vec<Check> {
     let cards = match gpu_cards() {
         Ok(cards) => cards,
         Err(error) => return vec![Check::failed("driver", &error)],
@@ -120,8 +123,8 @@ fn gpus(engine: Option<Engine>, images: &[(Lock, Image)]) -> Vec<Check> {
 }
 
 /// Each is asked about one file that a lock pins.
-fn mirrors(gctx: &GlobalContext<'_>, images: &[(Lock, Image)]) -> Result<Vec<Check>> {
-    let downloads = images.iter().flat_map(|(lock, _)| lock.views()).flat_map(|view| view.downloads());
+fn mirrors(gctx: &GlobalContext<'_>, images: &[(Locked, Image)]) -> Result<Vec<Check>> {
+    let downloads = images.iter().flat_map(|(locked, _)| locked.variants()).flat_map(|view| view.downloads());
     let pinned = downloads.flat_map(|download| download.locations).filter_map(|location| match location {
         Location::Registry(registry, path) => Some((registry, path)),
         _ => None,
@@ -135,7 +138,7 @@ fn mirrors(gctx: &GlobalContext<'_>, images: &[(Lock, Image)]) -> Result<Vec<Che
         let Some(url) = gctx.mirrors.get(registry).map(|url| gctx.mirrors.show(url)) else {
             return Ok(Check::ok(&name, gctx.mirrors.why_none(registry)).but(State::Warning, fix));
         };
-        let path = pinned.get(&registry).filter(|_| !gctx.fetcher.http.offline);
+        let path = if gctx.fetcher.http.offline { None } else { pinned.get(&registry) };
         Ok(match path.map(|path| gctx.fetcher.why_unreachable(registry, path)).transpose()? {
             Some(Some(why)) => Check::ok(&name, format!("{url} does not give {why}")).but(State::Failed, fix),
             Some(None) => Check::ok(&name, format!("{url} answers")),

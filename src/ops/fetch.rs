@@ -13,7 +13,9 @@ use crate::build::consent;
 use crate::host::cache::copy_atomically;
 use crate::host::parallel::for_each;
 use crate::host::workspace::unless_missing;
-use crate::lockfile::{Download, Lock, LockedVariant};
+use crate::lockfile::Download;
+use crate::resolve::Locked;
+use crate::resolve::LockedVariant;
 use crate::types::digest::Digest;
 use crate::types::error::{Error, Result};
 use crate::types::location::Location;
@@ -38,7 +40,7 @@ pub struct Gone {
     pub answers: Vec<String>,
 }
 
-/// What any of these environments downloads, each file once.
+/// What any of these variants downloads, each file once.
 pub fn downloads<'a>(views: impl IntoIterator<Item = LockedVariant<'a>>) -> Vec<Download> {
     let all = views.into_iter().flat_map(|view| view.downloads());
     all.map(|download| (download.sha256, download)).collect::<BTreeMap<_, _>>().into_values().collect()
@@ -52,8 +54,8 @@ pub fn fetch(gctx: &GlobalContext<'_>, view: LockedVariant<'_>) -> Result<Fetche
 }
 
 /// Takes a file that the user has downloaded, perhaps from behind a login.
-pub fn supply(gctx: &GlobalContext<'_>, lock: &Lock, path: &Path) -> Result<()> {
-    let (pinned, digest) = (downloads(lock.views()), Digest::of_reader(fs::File::open(path)?)?);
+pub fn supply(gctx: &GlobalContext<'_>, locked: &Locked, path: &Path) -> Result<()> {
+    let (pinned, digest) = (downloads(locked.variants()), Digest::of_reader(fs::File::open(path)?)?);
     if !pinned.iter().any(|download| download.sha256 == digest) {
         let is_namesake = |location: &Location| path.file_name().is_some_and(|name| *name == *location.file_name());
         let namesakes = pinned.iter().filter(|download| download.locations.iter().any(is_namesake));
@@ -82,7 +84,7 @@ pub fn check(gctx: &GlobalContext<'_>, downloads: &[Download]) -> Result<Checked
 
 /// Each file goes under its digest. What the folder has already is checked, and stays.
 pub fn mirror(gctx: &GlobalContext<'_>, views: &[LockedVariant<'_>], folder: &Path) -> Result<Fetched> {
-    consent::check(gctx.workspace, views.iter().flat_map(LockedVariant::packages))?;
+    consent::check(gctx.workspace, views.iter().flat_map(|view| view.environment.packages.values()))?;
     let downloads = &downloads(views.iter().copied());
     let path = |download: &Download| folder.join(download.sha256.to_string());
     let mut missing = Vec::new();

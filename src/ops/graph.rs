@@ -4,8 +4,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::lockfile::{LockedVariant, Package};
+use crate::derivation::{Stage, Stages};
 use crate::manifest::recipe::Kind;
+use crate::resolve::LockedVariant;
+use crate::resolve::environment::Package;
 use crate::types::condition::Scalar;
 use crate::types::digest::Digest;
 use crate::types::name::Name;
@@ -27,8 +29,8 @@ pub struct Graph<'a> {
 pub struct Node<'a> {
     pub name: &'a Name,
     pub version: &'a Version,
-    pub key: Digest,
-    pub prefix: String,
+    pub key: Option<Digest>,
+    pub prefix: Option<&'a str>,
     pub options: &'a BTreeMap<Name, Scalar>,
     pub dependencies: Vec<Edge<'a>>,
 }
@@ -41,28 +43,21 @@ pub struct Edge<'a> {
     pub kind: Kind,
 }
 
-pub fn graph<'a>(image: &'a Name, view: LockedVariant<'a>) -> Graph<'a> {
-    let node = |package: &'a Package| {
-        let inputs = &package.inputs;
-        let edges = inputs.dependencies.iter().map(|(asked, dependency)| Edge {
-            name: &dependency.package,
-            asked,
-            kind: dependency.kind,
-        });
-        Node {
-            name: &inputs.name,
-            version: &inputs.version,
-            key: package.key,
-            prefix: package.prefix(),
-            options: &inputs.options,
-            dependencies: edges.collect(),
-        }
+/// Without `stages` it has no keys and prefixes.
+pub fn graph<'a>(image: &'a Name, view: LockedVariant<'a>, stages: Option<&'a Stages<'a>>) -> Graph<'a> {
+    let node = |Package { name, version, options, dependencies, .. }: &'a Package| Node {
+        name,
+        version,
+        key: stages.map(|stages| stages.key(&Stage::Package(name.clone()))),
+        prefix: stages.map(|stages| stages.prefixes.of(name)),
+        options,
+        dependencies: dependencies.iter().map(|(asked, (name, kind))| Edge { name, asked, kind: *kind }).collect(),
     };
     Graph {
         image,
-        variant: view.variant,
+        variant: view.name,
         platform: view.platform,
         roots: view.environment.requested.values().collect(),
-        packages: view.packages().into_iter().map(node).collect(),
+        packages: view.environment.all_packages().into_iter().map(node).collect(),
     }
 }

@@ -1,38 +1,58 @@
 //! The workspace at an earlier commit, and what had been built and tested then.
+//!
+//! Its stages are derived by this envgen, from that commit's manifests and locks.
 
-use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use crate::build::GlobalContext;
 use crate::build::unit::BuildUnit;
+use crate::derivation::{Options, Stages};
 use crate::ecosystem::dockerignore::Dockerignore;
 use crate::host::git::Revision;
 use crate::host::tree::{self, Files};
 use crate::host::workspace::lock_path;
-use crate::lockfile::{Lock, LockedVariant, Stage};
+use crate::lockfile::Lock;
 use crate::manifest::image::Image;
-use crate::manifest::kit::Kit;
-use crate::manifest::selector::Selector;
+use crate::manifest::selector::{FileRules, Selector};
 use crate::plan::Past;
-use crate::resolve::pins::Derived;
+use crate::resolve::{self, Locked};
 use crate::types::digest::Digest;
 use crate::types::document::Document;
-use crate::types::error::Result;
+use crate::types::error::{Error, Result};
 use crate::types::name::Name;
-use crate::types::text::normalise;
+use crate::types::platform::Platform;
+use crate::types::text::{decode, normalise};
 
-pub struct History<'a> {
-    revision: &'a Revision,
-    locks: BTreeMap<Name, Lock>,
-    dockerignore: Dockerignore,
-    /// The keys of the packages and environments.
-    reusable: BTreeSet<Digest>,
-    /// By [`Self::files`]'s question, which most variants share.
-    trees: RefCell<BTreeMap<Digest, Rc<Files>>>,
+/// Each image of these units that the commit had, with its pins.
+pub fn images(gctx: &GlobalContext<'_>, revision: &Revision, units: &[BuildUnit<'_>]) -> BTreeMap<Name, Locked> {
+    let mut found = BTreeMap::new();
+    for name in units.iter().map(|unit| &unit.image.name).collect::<BTreeSet<_>>() {
+        match image(revision, name) {
+            Ok(locked) => found.extend(locked.map(|locked| (name.clone(), locked))),
+            Err(error) => gctx.warn(&format!("at that commit {error}, so all of {name} counts as new")),
+        }
+    }
+    found
 }
 
-/// One environment at that commit.
+fn image(revision: &Revision, name: &Name) -> Result<Option<Locked>> {
+    let document = |path: &str| revision.file(path)?.map(|bytes| Document::new(path, &bytes)).transpose();
+    let (Some(image), Some(lock)) = (document(&format!("images/{name}.toml"))?, document(&lock_path(name))?) else {
+        return Ok(None);
+    };
+    let (image, mut lock) = (Image::parse(name.clone(), &image)?, Lock::parse(&lock)?);
+    let locked = resolve::check(&image, revision, &mut lock)?.locked;
+    locked.map(Some).ok_or_else(|| Error::failed(format!("{} was stale", lock_path(name))))
+}
+
+pub struct History<'a> {
+    variants: BTreeMap<(&'a Name, &'a Name, Platform), (Stages<'a>, Rc<Files>)>,
+    /// The keys of the packages and environments, which any variant can use.
+    reusable: BTreeSet<Digest>,
+}
+
+/// One variant at that commit.
 pub struct Then<'a> {
     pub past: Past<'a>,
     reusable: &'a BTreeSet<Digest>,
@@ -47,59 +67,50 @@ impl Then<'_> {
 }
 
 impl<'a> History<'a> {
-    pub fn read(gctx: &GlobalContext<'_>, revision: &'a Revision, images: &[(Image, Derived)]) -> Result<Self> {
-        let (mut locks, mut reusable) = (BTreeMap::new(), BTreeSet::new());
-        for (image, derived) in images {
-            let path = lock_path(&image.name);
-            let Some(bytes) = revision.read(&path)? else { continue };
-            let lock = match gctx.workspace.lock_document(&image.name)? {
-                Some(now) if now.text().as_bytes() == bytes => Ok(derived.lock.clone()),
-                _ => Document::new(&path, &bytes).and_then(|document| Lock::parse(&document)),
-            };
-            let Some(lock) = lock.ok().filter(|lock| lock.views().all(|view| view.is_whole())) else {
-                gctx.warn(&format!("{path} was damaged at that commit, so all of its image counts as new"));
+    /// `units` are the variants of today.
+    pub fn derive(revision: &Revision, images: &'a BTreeMap<Name, Locked>, units: &[BuildUnit<'_>]) -> Result<Self> {
+        // If it was broken, more files count as changed.
+        let dockerignore = normalise(&decode(&revision.file(".dockerignore")?.unwrap_or_default()));
+        let dockerignore = Dockerignore::parse(&dockerignore).unwrap_or_default();
+        let now: BTreeMap<_, _> = units.iter().map(|unit| (unit.place(), unit)).collect();
+
+        let mut history = Self { variants: BTreeMap::new(), reusable: BTreeSet::new() };
+        let mut trees: BTreeMap<(&FileRules, Option<Digest>), (Rc<Files>, Digest)> = BTreeMap::new();
+        for (image, variant) in images.iter().flat_map(|(name, locked)| locked.variants().map(move |one| (name, one))) {
+            let place = (image, variant.name, variant.platform);
+            let (mut tree, mut files) = (Rc::default(), None);
+            if let Some((rules, now)) = variant.environment.file_rules().zip(now.get(&place)) {
+                if !trees.contains_key(&(rules, now.files)) {
+                    let tree = revision.files(Selector::new(rules, dockerignore.clone()), &now.tree)?;
+                    let digest = Digest::of_document(&tree);
+                    trees.insert((rules, now.files), (Rc::new(tree), digest));
+                }
+                let known = &trees[&(rules, now.files)];
+                (tree, files) = (known.0.clone(), Some(known.1));
+            }
+            // What was too large to be built has nothing to offer.
+            let Ok(stages) = Stages::derive(variant, Options { files, from_cache: true, incremental: None }) else {
                 continue;
             };
-            for view in lock.views() {
-                reusable.extend(view.stages().iter().filter(|s| s.is_reusable()).map(|stage| view.key(stage, None)));
-            }
-            locks.insert(image.name.clone(), lock);
+            history.reusable.extend(stages.all().filter(|stage| stage.is_reusable()).map(|stage| stages.key(stage)));
+            history.variants.insert(place, (stages, tree));
         }
-        let text = normalise(&String::from_utf8_lossy(&revision.read(".dockerignore")?.unwrap_or_default()));
-        // If it was broken, more files count as changed.
-        let dockerignore = Dockerignore::parse(&text).unwrap_or_default();
-        Ok(Self { revision, locks, dockerignore, reusable, trees: RefCell::default() })
+        Ok(history)
     }
 
-    pub fn then(&self, unit: &BuildUnit<'_>) -> Result<Then<'_>> {
-        let is_same = |old: &LockedVariant<'_>| (old.variant, old.platform) == (unit.view.variant, unit.view.platform);
-        let view = self.locks.get(&unit.image.name).and_then(|lock| lock.views().find(is_same));
-        let mut then =
-            Then { past: Past { view, changed: Vec::new() }, reusable: &self.reusable, own: BTreeSet::new() };
-        let Some(view) = view else { return Ok(then) };
+    pub fn then<'b>(&'b self, unit: &'b BuildUnit<'_>) -> Then<'b> {
+        let variants: &BTreeMap<(&Name, &Name, Platform), _> = &self.variants;
+        let found = variants.get(&unit.place());
+        let past = Past { stages: found.map(|(stages, _)| stages), changed: Vec::new() };
+        let mut then = Then { past, reusable: &self.reusable, own: BTreeSet::new() };
+        let Some((stages, old)) = found else { return then };
 
-        let old = self.files(view, unit)?;
-        let files = old.as_deref().map(Digest::of_document);
-        then.own.extend([view.key(&Stage::Build, files), view.shipped_key(files)]);
-        then.own.extend(view.environment.suites.keys().map(|name| view.suite_key(name, files)));
+        then.own.extend(stages.all().map(|stage| stages.key(stage)).chain([stages.shipped_key()]));
+        then.own.extend(stages.variant.environment.suites.keys().map(|name| stages.suite_key(name)));
         if let Some(selector) = &unit.selector {
             let in_workspace = |path: &str| format!("{}/{path}", selector.folder).trim_start_matches("./").to_owned();
-            let old = old.unwrap_or_default();
-            then.past.changed = tree::changes(&old, &unit.tree).into_iter().map(in_workspace).collect();
+            then.past.changed = tree::changes(old, &unit.tree).into_iter().map(in_workspace).collect();
         }
-        Ok(then)
-    }
-
-    fn files(&self, view: LockedVariant<'_>, now: &BuildUnit<'_>) -> Result<Option<Rc<Files>>> {
-        let Some(project) = &view.environment.project else { return Ok(None) };
-        let question = Digest::of_document(&(&project.path, &project.exclude, &view.lock.kit, now.files));
-        if let Some(files) = self.trees.borrow().get(&question) {
-            return Ok(Some(files.clone()));
-        }
-        let own_files = Kit::new(view.lock.folder(&view.lock.kit)).map(|kit| kit.own_files).unwrap_or_default();
-        let Some(selector) = Selector::new(project, &own_files, self.dockerignore.clone()) else { return Ok(None) };
-        let files = Rc::new(self.revision.files(selector, &now.tree)?);
-        self.trees.borrow_mut().insert(question, files.clone());
-        Ok(Some(files))
+        then
     }
 }

@@ -17,6 +17,7 @@ use crate::types::digest::to_label;
 use crate::types::error::{Error, Result};
 use crate::types::location::Location;
 use crate::types::name::Name;
+use crate::types::text::decode;
 use crate::types::text::normalise;
 
 /// Other people's code, whose CMake files look for things that the project may not need.
@@ -50,7 +51,7 @@ pub fn image(gctx: &GlobalContext<'_>, name: &Name) -> Result<String> {
         } else if entry.file_type().is_file()
             && (name == "CMakeLists.txt" || name.ends_with(".cmake") && !name.starts_with("Find"))
         {
-            text.extend([&*normalise(&String::from_utf8_lossy(&fs::read(path)?)), "\n"]);
+            text.extend([&*normalise(&decode(&fs::read(path)?)), "\n"]);
         }
     }
     // CMake refuses a cache that was made in another folder.

@@ -6,13 +6,14 @@ use crate::build::GlobalContext;
 use crate::ecosystem::base_image::BaseImage;
 use crate::ecosystem::deb::{self, Deb, SourceList};
 use crate::ecosystem::python::{self, Wheel};
-use crate::host::progress::Event;
+use crate::host::git;
 use crate::host::workspace::{Workspace, lock_path};
-use crate::lockfile::{Checkout, Lock, changes, moves, suspects};
+use crate::lockfile::{Checkout, Conflict, Lock, User, changes, differing_tables, moves, reused_checksums};
 use crate::manifest::image::Image;
 use crate::net::{Archives, Fetcher};
-use crate::resolve::pins::{Derived, Offline, PackageSource, Upgrade, derive, unpinned_base};
+use crate::resolve::{self, Locked, PackageSource, Upgrade, Verdict};
 use crate::types::digest::Digest;
+use crate::types::document::Document;
 use crate::types::error::{Error, Result, list};
 use crate::types::location::Location;
 use crate::types::name::Name;
@@ -32,21 +33,14 @@ pub struct Report {
 }
 
 impl Report {
-    /// `changes` compares with the old lock, if there is one.
-    fn new(image: &Image, old: Option<&Lock>, changes: impl FnOnce(&Lock) -> Vec<String>) -> Self {
-        let changes = old.map_or_else(|| vec!["there is no lock yet".to_owned()], changes);
-        Self {
-            image: image.name.clone(),
-            path: lock_path(&image.name),
-            fresh: changes.is_empty(),
-            existed: old.is_some(),
-            changes,
-        }
+    fn new(image: &Image, existed: bool, changes: Vec<String>) -> Self {
+        let changes = if existed { changes } else { vec!["there is no lock yet".to_owned()] };
+        Self { image: image.name.clone(), path: lock_path(&image.name), fresh: changes.is_empty(), existed, changes }
     }
 
     pub fn staleness(&self) -> Error {
         Error::failed(format!("{} is {}", self.path, if self.existed { "stale" } else { "missing" }))
-            .notes(self.changes.iter().filter(|_| self.existed).cloned())
+            .notes(if self.existed { self.changes.clone() } else { Vec::new() })
             .help(format!("run `envgen lock {}`, and commit the result", self.image))
     }
 }
@@ -55,59 +49,87 @@ pub fn read(workspace: &Workspace, image: &Name) -> Result<Option<Lock>> {
     workspace.lock_document(image)?.as_ref().map(Lock::parse).transpose()
 }
 
-/// Uses no network. Nothing can be derived while a base image has no pin.
-pub fn check(workspace: &Workspace, image: &Image) -> Result<(Report, Option<Derived>)> {
-    let (old, none) = (read(workspace, &image.name)?, Lock::default());
-    let pins = old.as_ref().unwrap_or(&none);
-    if let Some((name, platform)) = unpinned_base(image, pins) {
-        return Ok((
-            Report::new(image, old.as_ref(), |_| vec![format!("the base image {name} ({platform}) is new")]),
-            None,
-        ));
-    }
-    let derived = derive(image, workspace, pins, &Upgrade::default(), &mut Offline)?;
-    Ok((Report::new(image, old.as_ref(), |old| changes(old, &derived.lock)), Some(derived)))
+/// Uses no network.
+pub fn check(workspace: &Workspace, image: &Image) -> Result<(Report, Option<Locked>)> {
+    let old = read(workspace, &image.name)?;
+    let existed = old.is_some();
+    let Verdict { reasons, locked } = resolve::check(image, workspace, &mut old.unwrap_or_default())?;
+    Ok((Report::new(image, existed, reasons), locked))
 }
 
-/// The lock, if it is up to date.
-pub fn fresh(workspace: &Workspace, image: &Image) -> Result<Derived> {
-    let (report, derived) = check(workspace, image)?;
-    derived.filter(|_| report.fresh).ok_or_else(|| report.staleness())
+/// The image with its pins, if its lock is up to date.
+pub fn fresh(workspace: &Workspace, image: &Image) -> Result<Locked> {
+    match check(workspace, image)? {
+        (report, Some(locked)) if report.fresh => Ok(locked),
+        (report, _) => Err(report.staleness()),
+    }
 }
 
 pub fn lock(gctx: &GlobalContext<'_>, image: &Image) -> Result<Report> {
     let _claim = gctx.workspace.claim();
     let document = gctx.workspace.lock_document(&image.name)?;
-    let recovered = document.as_ref().map(Lock::recover).transpose()?.flatten();
-    let was_conflicted = recovered.is_some();
-    let old = if was_conflicted { recovered } else { document.as_ref().map(Lock::parse).transpose()? };
+    let unmerged = |document: &Document| git::unmerged(&gctx.workspace.root, document.path());
+    let conflict = document.as_ref().and_then(|document| Conflict::find(document, || unmerged(document)));
 
-    let none = Lock::default();
-    let pins = old.as_ref().unwrap_or(&none);
-    let new = pin(gctx, image, pins, pins, &Upgrade::default())?;
-    let mut report = Report::new(image, old.as_ref(), |old| changes(old, &new));
-    if was_conflicted {
-        (report.fresh, report.changes) = (false, vec!["the merge conflicts are resolved".to_owned()]);
-        let unshared = moves(pins, &new).into_iter().filter(|moved| !moved.to.is_empty());
-        report.changes.extend(unshared.map(|moved| format!("{} is pinned anew, at {}", moved.name, list(&moved.to))));
+    let mut lines = Vec::new();
+    let mut old = match conflict {
+        Some(conflict) => {
+            lines.push("the merge conflicts are resolved".to_owned());
+            if conflict.has_unreadable_side() {
+                lines.push("one side could not be read, so only the pins of the other are kept".to_owned());
+            }
+            conflict.recover()?
+        }
+        None => document.as_ref().map(Lock::parse).transpose()?.unwrap_or_default(),
+    };
+    let was_format_1 = old.is_format_1();
+    let new = pin(gctx, image, &mut old, &Upgrade::default())?;
+    if lines.is_empty() {
+        lines.extend(was_format_1.then(|| MIGRATED.to_owned()));
+        lines.extend(differences(&old, &new.lock, |_| None));
+    } else {
+        let unshared = moves(&old, &new.lock).into_iter().filter(|moved| !moved.to.is_empty());
+        lines.extend(unshared.map(|moved| format!("{} is pinned anew, at {}", moved.name, list(&moved.to))));
     }
+
+    let report = Report::new(image, document.is_some(), lines);
     if !report.fresh {
-        gctx.workspace.write_lock(&image.name, &new)?;
+        gctx.workspace.write_lock(&image.name, &new.lock)?;
     }
+    mended(&new).inspect(|found| gctx.warn(&format!("{found}: {TAKE_RECIPES}")));
     Ok(report)
 }
 
-/// Derives a successor of `old` that keeps `pins`, and asks the network for the rest.
-pub fn pin(gctx: &GlobalContext<'_>, image: &Image, old: &Lock, pins: &Lock, upgrade: &Upgrade) -> Result<Lock> {
-    let mut network = Network { fetcher: gctx.fetcher, archives: Archives::new(gctx.fetcher, gctx.workspace) };
-    let Derived { lock, warnings, .. } = derive(image, gctx.workspace, pins, upgrade, &mut network)?;
-    warnings.iter().for_each(|warning| (gctx.progress)(Event::Warning(warning)));
-    for download in suspects(old, &lock) {
-        gctx.fetcher
-            .download(&download)
-            .map_err(|error| error.note("it has a new version or URL, but the sha256 of another"))?;
+pub(super) const MIGRATED: &str = "the lock is now in format 2";
+pub(super) const TAKE_RECIPES: &str = "run `envgen update --recipes` to take this envgen's";
+
+pub(super) fn mended(locked: &Locked) -> Option<String> {
+    (!locked.mended.is_empty()).then(|| format!("the lock keeps other built-in recipes of {}", list(&locked.mended)))
+}
+
+/// Empty only if the locks are equal.
+pub(super) fn differences(old: &Lock, new: &Lock, rebuilt: impl Fn(&User) -> Option<String>) -> Vec<String> {
+    match differing_tables(old, new) {
+        None => Vec::new(),
+        Some(tables) => Some(changes(old, new, rebuilt)).filter(|lines| !lines.is_empty()).unwrap_or(vec![tables]),
     }
-    Ok(lock)
+}
+
+/// Asks the network for what `old` does not pin.
+pub(super) fn resolve(gctx: &GlobalContext<'_>, image: &Image, old: &mut Lock, upgrade: &Upgrade) -> Result<Locked> {
+    let mut network = Network { fetcher: gctx.fetcher, archives: Archives::new(gctx.fetcher, gctx.workspace) };
+    resolve::lock(image, gctx.workspace, old, upgrade, &mut network)
+}
+
+/// The successor of `old`, checked and ready to be written.
+pub(super) fn pin(gctx: &GlobalContext<'_>, image: &Image, old: &mut Lock, upgrade: &Upgrade) -> Result<Locked> {
+    let locked = resolve(gctx, image, old, upgrade)?;
+    locked.warnings.iter().for_each(|warning| gctx.warn(warning));
+    for download in reused_checksums(old, &locked.lock) {
+        let checked = gctx.fetcher.download(&download);
+        checked.map_err(|error| error.note("it has a new version or URL, but the sha256 of another"))?;
+    }
+    Ok(locked)
 }
 
 struct Network<'a> {

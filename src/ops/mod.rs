@@ -22,12 +22,13 @@ pub mod update;
 pub mod verify;
 pub mod why;
 
-use crate::lockfile::{Lock, LockedVariant};
 use crate::manifest::image::Image;
+use crate::resolve::Locked;
+use crate::resolve::LockedVariant;
 use crate::types::error::{Error, Result, list};
 use crate::types::platform::Platform;
 
-/// Which environment of an image a command is about.
+/// Which variant of an image a command is about.
 #[derive(Clone, Copy)]
 pub struct Selection<'a> {
     pub variant: Option<&'a str>,
@@ -36,9 +37,9 @@ pub struct Selection<'a> {
 
 impl Selection<'_> {
     /// Without a platform, the image's first: the machine is not asked.
-    pub fn view<'a>(&self, image: &Image, lock: &'a Lock) -> Result<LockedVariant<'a>> {
+    pub fn variant<'a>(&self, image: &Image, locked: &'a Locked) -> Result<LockedVariant<'a>> {
         let (name, variant) = image.variant(self.variant)?;
-        let mut views = lock.views().filter(|view| view.variant == name);
+        let mut views = locked.variants().filter(|view| view.name == name);
         views.find(|view| self.platform.is_none_or(|platform| platform == view.platform)).ok_or_else(|| {
             Error::invalid(format!("the variant `{name}` is only for {}", list(&variant.platforms)))
                 .help("add to its `platforms`")

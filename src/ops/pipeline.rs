@@ -12,8 +12,9 @@ use crate::manifest::image::Image;
 use crate::manifest::settings::Service;
 use crate::plan::Job;
 use crate::render::ci::{self, Author, Variant};
-use crate::resolve::pins::Derived;
+use crate::resolve::Locked;
 use crate::types::error::{Error, Result};
+use crate::types::text::decode;
 use crate::types::text::normalise;
 
 pub struct File {
@@ -23,18 +24,18 @@ pub struct File {
     found: Option<String>,
 }
 
-pub fn render(gctx: &GlobalContext<'_>, images: &[(Image, Derived)], service: Service) -> Result<File> {
+pub fn render(gctx: &GlobalContext<'_>, images: &[(Image, Locked)], service: Service) -> Result<File> {
     let (mut variants, workspace) = (Vec::new(), gctx.workspace);
-    for (image, derived) in images {
-        for view in derived.lock.views() {
+    for (image, locked) in images {
+        for view in locked.variants() {
             let (job, suites) = (Job::new(&image.name, view), &view.environment.suites);
             let daily: Vec<_> =
                 suites.iter().filter(|(_, suite)| suite.schedule.is_none()).map(|(name, _)| name).collect();
-            let publish = image.variants[view.variant].project.as_ref().and_then(|project| project.publish.as_ref());
+            let publish = image.variants[view.name].project.as_ref().and_then(|project| project.publish.as_ref());
             variants.push(Variant {
                 test: (!daily.is_empty()).then(|| job.testing(view, daily).runner),
                 nightly: (!suites.is_empty()).then(|| job.testing(view, suites.keys()).runner),
-                publish: image.publish_variants.contains(view.variant) && workspace.settings.registry.is_some(),
+                publish: image.publish_variants.contains(view.name) && workspace.settings.registry.is_some(),
                 secrets: publish.map(|publish| publish.secrets.clone()).unwrap_or_default(),
                 job,
             });
@@ -45,7 +46,7 @@ pub fn render(gctx: &GlobalContext<'_>, images: &[(Image, Derived)], service: Se
     let root = workspace.root.ancestors().nth(folder.matches('/').count()).unwrap_or(&workspace.root);
     let text = ci::render(service, &workspace.settings.ci, &folder, &variants)?;
     let path = root.join(service.path());
-    let found = unless_missing(fs::read(&path))?.map(|bytes| normalise(&String::from_utf8_lossy(&bytes)));
+    let found = unless_missing(fs::read(&path))?.map(|bytes| normalise(&decode(&bytes)));
     Ok(File { path, text, service, found })
 }
 

@@ -7,17 +7,17 @@ use crate::build::builder::{Builder, Settings};
 use crate::build::engine::{Run, Secrets};
 use crate::build::store::{CacheTag, Place};
 use crate::build::unit::BuildUnit;
+use crate::derivation::Part;
+use crate::derivation::Stage;
 use crate::host::cache::variable;
 use crate::host::progress;
-use crate::lockfile::Stage;
 use crate::manifest::image::Publish;
-use crate::render::Part;
 use crate::types::digest::Digest;
 use crate::types::error::{Error, Result, list};
 
 /// Returns the references of what it has published.
 pub fn publish(pipeline: &Pipeline<'_>, unit: &BuildUnit<'_>, settings: Settings<'_>) -> Result<Vec<String>> {
-    let (&Pipeline { gctx, event, release }, image, variant) = (pipeline, &unit.image.name, unit.view.variant);
+    let (&Pipeline { gctx, event, release }, image, variant) = (pipeline, &unit.image.name, unit.variant.name);
     if event != Event::Main {
         return Err(Error::failed("only the main branch and tags publish").help("run this job with --event main"));
     }
@@ -100,7 +100,7 @@ fn run_command(
         Ok((name.to_owned(), variable(name).ok_or_else(missing)?))
     };
     let secrets = Secrets::new(publish.secrets.iter().map(|name| secret(name)).collect::<Result<_>>()?);
-    let variant = format!("ENVGEN_VARIANT={}", builder.unit.view.variant);
+    let variant = format!("ENVGEN_VARIANT={}", builder.unit.variant.name);
     let release = format!("ENVGEN_RELEASE={}", release.unwrap_or_default());
     let command =
         ["env", "--chdir=/bundle/artifacts", &variant, &release, "bash", "-euo", "pipefail", "-c", &publish.run];

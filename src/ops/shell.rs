@@ -6,8 +6,8 @@ use crate::build::GlobalContext;
 use crate::build::builder::{Builder, Settings};
 use crate::build::engine::{Enter, gpu_count};
 use crate::build::unit::BuildUnit;
-use crate::lockfile::Stage;
-use crate::render::Part;
+use crate::derivation::Part;
+use crate::derivation::Stage;
 use crate::types::error::Result;
 
 /// Sets a suite's variables, folder and data up as `envgen-suite` does, and runs the other arguments.
@@ -29,7 +29,7 @@ pub fn shell(
     place: Place<'_>,
     command: &[String],
 ) -> Result<Option<i32>> {
-    let (view, mut builder) = (unit.view, Builder::new(gctx, unit, settings)?);
+    let (view, mut builder) = (unit.variant, Builder::new(gctx, unit, settings)?);
     let after = |words: &[&str]| {
         let own = command.iter().map(String::as_str).chain(command.is_empty().then_some("bash"));
         words.iter().copied().chain(own).map(str::to_owned).collect()
@@ -46,7 +46,7 @@ pub fn shell(
         }
         Place::Package(name) => {
             let package = view.package_named(name)?;
-            let image = builder.runnable(&Stage::Package(package.inputs.name.clone()), Part::Steps(package))?;
+            let image = builder.runnable(&Stage::Package(package.name.clone()), Part::Steps)?;
             gctx.say("The source is unpacked and patched. `compile` runs the recipe's steps.");
             (image, Enter { command: after(&["bash", "/var/lib/envgen/run/enter.sh"]), ..Enter::default() })
         }

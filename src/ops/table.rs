@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use crate::derivation::{Options, Stages};
 use crate::ecosystem::distro::Distro;
-use crate::lockfile::{Lock, LockedVariant};
-use crate::render::PROJECT_PREFIX;
+use crate::resolve::Locked;
+use crate::resolve::LockedVariant;
+use crate::resolve::environment::Package;
 use crate::types::condition::Scalar;
+use crate::types::error::Result;
 use crate::types::name::Name;
 use crate::types::platform::Platform;
 use crate::types::version::Version;
@@ -34,25 +37,34 @@ pub struct Cell<'a> {
     pub options: &'a BTreeMap<Name, Scalar>,
 }
 
-pub fn table(lock: &Lock) -> Vec<Column<'_>> {
-    lock.views().map(column).collect()
+pub fn table(locked: &Locked) -> Result<Vec<Column<'_>>> {
+    locked.variants().map(column).collect()
 }
 
-fn column(view: LockedVariant<'_>) -> Column<'_> {
-    let environment = view.environment;
-    let packages = view.packages().into_iter().map(|package| &package.inputs);
-    let steps = environment.project.as_ref().map(|project| &project.build);
-    Column {
-        variant: view.variant,
-        platform: view.platform,
-        distro: view.lock.deb_sets[&environment.dev].distro,
-        suite: &view.lock.deb_sets[&environment.dev].suite,
+fn column(variant: LockedVariant<'_>) -> Result<Column<'_>> {
+    let environment = variant.environment;
+    let cell = |(name, package)| (name, Cell::from(package));
+    let mut column = Column {
+        variant: variant.name,
+        platform: variant.platform,
+        distro: variant.system().distro,
+        suite: &variant.system().suite,
         gpu_architectures: &environment.gpu_architectures,
-        packages: packages
-            .map(|inputs| (&inputs.name, Cell { version: &inputs.version, options: &inputs.options }))
-            .collect(),
-        defines: steps.into_iter().flat_map(|steps| steps.define_values(PROJECT_PREFIX)).collect(),
-        args: steps.into_iter().flat_map(|steps| &steps.args).map(|arg| arg.fill(PROJECT_PREFIX)).collect(),
+        packages: environment.packages.iter().map(cell).collect(),
+        defines: BTreeMap::new(),
+        args: Vec::new(),
         suites: environment.suites.keys().collect(),
+    };
+    if let Some(project) = &environment.project {
+        let prefixes = Stages::derive(variant, Options { from_cache: true, ..Options::default() })?.prefixes;
+        column.defines = prefixes.defines(&project.build).into_iter().collect();
+        column.args = project.build.args.iter().map(|arg| prefixes.fill(arg)).collect();
+    }
+    Ok(column)
+}
+
+impl<'a> From<&'a Package> for Cell<'a> {
+    fn from(package: &'a Package) -> Self {
+        Self { version: &package.version, options: &package.options }
     }
 }

@@ -8,12 +8,13 @@ use crate::build::builder::{Builder, Settings};
 use crate::build::engine::{Engine, Run, gpu_count};
 use crate::build::store::{CACHE, Place};
 use crate::build::unit::BuildUnit;
+use crate::derivation::Part;
+use crate::derivation::Stage;
 use crate::host::cache::write_atomically;
-use crate::host::export::export;
+use crate::host::export::{Leftovers, export};
 use crate::host::progress::Event;
-use crate::lockfile::{Stage, Suite};
-use crate::render::Part;
 use crate::render::junit::{self, Outcome, SuiteResult};
+use crate::resolve::environment::TestSuite;
 use crate::types::error::{Error, Result};
 use crate::types::name::Name;
 
@@ -39,19 +40,18 @@ pub fn test(
     settings: Settings<'_>,
     options: &Options<'_>,
 ) -> Result<Vec<SuiteResult>> {
-    let (variant, suites) = (unit.view.variant, &unit.view.environment.suites);
+    let (variant, suites) = (unit.variant.name, &unit.variant.environment.suites);
     if suites.is_empty() {
         return Err(Error::invalid(format!("the variant `{variant}` has no suite"))
             .help(format!("add a [tests.NAME] table with a `run` command to images/{}.toml", unit.image.name)));
     }
-    options.suites.iter().try_for_each(|name| unit.view.suite_named(name).map(drop))?;
+    options.suites.iter().try_for_each(|name| unit.variant.suite_named(name).map(drop))?;
 
     if options.record {
         gctx.stores.check_push(CACHE)?;
     }
     let mut builder = Builder::new(gctx, unit, settings)?;
-    let image =
-        if options.incremental { builder.incremental()? } else { builder.runnable(&Stage::Build, Part::Whole)? };
+    let image = builder.runnable(&Stage::Build, if options.incremental { Part::Incremental } else { Part::Whole })?;
     if options.record {
         unit.check_files(gctx.workspace)?;
     }
@@ -99,7 +99,7 @@ fn run(
     engine: Engine,
     image: &str,
     name: &Name,
-    suite: &Suite,
+    suite: &TestSuite,
     options: &Options<'_>,
 ) -> Result<SuiteResult> {
     gctx.say(&format!("Running the suite {name}"));
@@ -126,7 +126,7 @@ fn run(
     })?;
     let seconds = started.elapsed().as_secs_f64();
     if let Some(scratch) = &scratch {
-        export(scratch.path(), options.outputs)?;
+        export(scratch.path(), options.outputs, Leftovers::Keep)?;
     }
     let reason = match status {
         Some(0) => None,

@@ -1,18 +1,21 @@
 //! `update`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
 use super::lock;
 use crate::build::GlobalContext;
+use crate::derivation::{self, Stage, Stages};
 use crate::host::workspace::lock_path;
-use crate::lockfile::{Lock, Move, Owner, changes, moves};
+use crate::lockfile::{Lock, Move, User, moves};
 use crate::manifest::image::Image;
-use crate::resolve::pins::Upgrade;
+use crate::plan::explain;
+use crate::resolve::{Locked, Names, Upgrade};
 use crate::types::error::{Error, Result};
 use crate::types::location::pypi_project;
 use crate::types::name::Name;
+use crate::types::platform::Platform;
 
 /// With neither names nor flags, everything moves.
 pub struct Options<'a> {
@@ -30,7 +33,7 @@ pub struct Report {
     pub moved: Vec<Move>,
     /// Why each package is rebuilt, and what else changes.
     pub changes: Vec<String>,
-    /// The entries of `packages` that the old lock did not have.
+    /// The packages that must be built again, each as `NAME-KEY`.
     pub rebuilt: Vec<String>,
     pub packages: usize,
 }
@@ -39,85 +42,110 @@ pub fn update(gctx: &GlobalContext<'_>, images: &[Image], options: &Options<'_>)
     let _claim = gctx.workspace.claim();
     let locks = images.iter().map(|image| Ok(lock::read(gctx.workspace, &image.name)?.unwrap_or_default()));
     let locks: Vec<Lock> = locks.collect::<Result<_>>()?;
-    let packages: BTreeSet<&str> =
-        locks.iter().flat_map(|lock| lock.packages.values()).map(|package| &*package.inputs.name).collect();
-    let debs: BTreeSet<&str> = locks.iter().flat_map(|lock| lock.debs.values()).map(|deb| deb.name.as_str()).collect();
-    let wheels: BTreeSet<&str> = locks.iter().flat_map(Lock::wheels).map(|wheel| wheel.name.as_str()).collect();
-    let (kind, known) = match (options.debs, options.recipes) {
-        (true, false) => (".deb", debs),
-        (false, true) => ("package", packages),
-        _ => ("package, wheel or .deb", &(&packages | &debs) | &wheels),
-    };
-    if let Some(name) =
-        options.names.iter().find(|name| !known.contains(name.as_str()) && !known.contains(&*pypi_project(name)))
-    {
-        let error = Error::invalid(format!("no {kind} named `{name}` is pinned"));
-        let mut providers = locks.iter().flat_map(|lock| lock.views().map(|view| lock.providers(view.environment)));
-        return Err(match providers.find_map(|mut providers| providers.remove(name.as_str())) {
-            Some(provider) => error.help(format!("name its provider: {provider}")),
-            None => error.suggest(name, known),
-        });
-    }
+    check_names(&locks, options)?;
 
     // Nothing is written until every image has worked.
-    let update = |(image, old): (&Image, &Lock)| {
-        let (pins, upgrade) = loosen(old, options);
-        lock::pin(gctx, image, old, &pins, &upgrade)
-    };
-    let updated: Vec<Lock> = images.iter().zip(&locks).map(update).collect::<Result<_>>()?;
-    let mut reports = Vec::new();
-    for ((image, old), new) in images.iter().zip(&locks).zip(&updated) {
-        let written = old != new && !options.dry_run;
-        if written {
-            gctx.workspace.write_lock(&image.name, new)?;
-        }
-        reports.push(Report {
-            image: image.name.clone(),
-            path: lock_path(&image.name),
-            written,
-            moved: moves(old, new),
-            changes: changes(old, new),
-            rebuilt: new.packages.keys().filter(|id| !old.packages.contains_key(*id)).cloned().collect(),
-            packages: new.packages.len(),
-        });
+    let mut updated = Vec::new();
+    for (image, old) in images.iter().zip(locks) {
+        updated.push(update_one(gctx, image, old, options)?);
     }
-    Ok(reports)
+    for (report, lock) in updated.iter().filter(|(report, _)| report.written) {
+        gctx.workspace.write_lock(&report.image, lock)?;
+    }
+    Ok(updated.into_iter().map(|(report, _)| report).collect())
 }
 
-fn loosen(old: &Lock, options: &Options<'_>) -> (Lock, Upgrade) {
-    let (mut pins, mut upgrade) = (old.clone(), Upgrade::default());
+fn update_one(gctx: &GlobalContext<'_>, image: &Image, mut old: Lock, options: &Options<'_>) -> Result<(Report, Lock)> {
+    let (was_format_1, upgrade) = (old.is_format_1(), upgrade(&old, options));
+    let new = lock::pin(gctx, image, &mut old, &upgrade)?;
+    // What is rebuilt is measured against what `lock` alone would give.
+    let before =
+        if old.variants.is_empty() { None } else { lock::resolve(gctx, image, &mut old, &Upgrade::default()).ok() };
+    let (before, after) = (before.as_ref().map(stages).transpose()?.unwrap_or_default(), stages(&new)?);
+
+    let why = |User { variant, platform, package }: &User| {
+        let (place, stage) = ((variant, *platform), Stage::Package(package.clone()?));
+        let (a, b) = (before.get(&place)?, after.get(&place)?);
+        explain((a, a.get(&stage)?), (b, b.get(&stage)?), &[])
+    };
+    let mut changes = Vec::from_iter(was_format_1.then(|| lock::MIGRATED.to_owned()));
+    changes.extend(lock::differences(&old, &new.lock, why));
+    let builds = builds(&after);
+    let report = Report {
+        image: image.name.clone(),
+        path: lock_path(&image.name),
+        written: !changes.is_empty() && !options.dry_run,
+        moved: moves(&old, &new.lock),
+        changes,
+        rebuilt: builds.difference(&self::builds(&before)).cloned().collect(),
+        packages: builds.len(),
+    };
+    drop(after);
+    Ok((report, new.lock))
+}
+
+type Variants<'a> = BTreeMap<(&'a Name, Platform), Stages<'a>>;
+
+fn stages(locked: &Locked) -> Result<Variants<'_>> {
+    let options = derivation::Options { from_cache: true, ..Default::default() };
+    locked.variants().map(|variant| Ok(((variant.name, variant.platform), Stages::derive(variant, options)?))).collect()
+}
+
+/// Variants share a package's build where its key is the same.
+fn builds(variants: &Variants<'_>) -> BTreeSet<String> {
+    let mut builds = BTreeSet::new();
+    for stages in variants.values() {
+        for name in stages.variant.environment.packages.keys() {
+            builds.insert(format!("{name}-{}", stages.key(&Stage::Package(name.clone())).short()));
+        }
+    }
+    builds
+}
+
+fn check_names(locks: &[Lock], options: &Options<'_>) -> Result<()> {
+    let packages = locks.iter().flat_map(Lock::packages).map(|(name, _)| ("package", &**name));
+    let pinned = packages.chain(locks.iter().flat_map(Lock::solved).map(|(kind, name, _)| (kind, name)));
+    let (words, wanted) = match (options.debs, options.recipes) {
+        (true, false) => (".deb", Some("deb")),
+        (false, true) => ("package", Some("package")),
+        _ => ("package, wheel or .deb", None),
+    };
+    let known: BTreeSet<&str> =
+        pinned.filter(|(kind, _)| wanted.is_none_or(|wanted| wanted == *kind)).map(|(_, name)| name).collect();
+    let is_known = |name: &&String| known.contains(name.as_str()) || known.contains(&*pypi_project(name));
+    let Some(name) = options.names.iter().find(|name| !is_known(name)) else { return Ok(()) };
+
+    let error = Error::invalid(format!("no {words} named `{name}` is pinned"));
+    Err(match locks.iter().flat_map(Lock::all_variants).find_map(|(.., pins)| pins.providers.get(name.as_str())) {
+        Some(provider) => error.help(format!("name its provider: {provider}")),
+        None => error.suggest(name, known),
+    })
+}
+
+fn upgrade(old: &Lock, options: &Options<'_>) -> Upgrade {
     let no_flag = !options.debs && !options.recipes;
-    if options.names.is_empty() {
-        upgrade.all_debs = options.debs || no_flag;
-        if upgrade.all_debs {
-            pins.bases.clear();
-        }
-        if options.recipes || no_flag {
-            (pins.kit, pins.recipes) = Default::default();
-        }
-        if no_flag {
-            (pins.packages, pins.found, pins.checkouts, pins.wheel_sets) = Default::default();
-        }
-    }
+    let all_if = |wanted: bool| if wanted && options.names.is_empty() { Names::All } else { Names::default() };
+    let mut upgrade = Upgrade {
+        packages: all_if(no_flag),
+        recipes: all_if(options.recipes || no_flag),
+        debs: all_if(options.debs || no_flag),
+        wheels: all_if(no_flag),
+    };
+    let solved = old.solved();
     for name in options.names {
-        let packages: Vec<_> =
-            old.packages.values().map(|package| &package.inputs).filter(|inputs| *inputs.name == **name).collect();
         // A name that several have, such as libjpeg-turbo, means the package, and else the wheel.
-        let is_wheel = old.wheels().any(|wheel| wheel.name == pypi_project(name));
-        if no_flag && packages.is_empty() && is_wheel {
+        let is_package = old.packages().any(|(package, _)| **package == **name);
+        let is_wheel = solved.iter().any(|&(kind, wheel, _)| kind == "wheel" && wheel == pypi_project(name));
+        if no_flag && is_package {
+            upgrade.packages.insert(name);
+        } else if no_flag && is_wheel {
             upgrade.wheels.insert(pypi_project(name));
-        } else if options.debs || no_flag && packages.is_empty() {
-            upgrade.debs.insert(name.clone());
+        } else if no_flag || options.debs {
+            upgrade.debs.insert(name);
         }
         if options.recipes || no_flag {
-            pins.recipes.remove(name.as_str());
-        }
-        for inputs in packages.into_iter().filter(|_| no_flag) {
-            upgrade.packages.insert(inputs.name.clone());
-            let owner = Owner::Package(&inputs.name, &inputs.version).to_string();
-            pins.found.remove(&owner);
-            pins.checkouts.remove(&owner);
+            upgrade.recipes.insert(name);
         }
     }
-    (pins, upgrade)
+    upgrade
 }

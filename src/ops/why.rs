@@ -4,10 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::ecosystem::deb::{Closure, ESSENTIAL};
-use crate::ecosystem::python::project_of;
-use crate::lockfile::LockedVariant;
-use crate::resolve::pins::{Line, Trace, Traces};
+use crate::ecosystem::deb::{Closure, Deb, ESSENTIAL};
+use crate::ecosystem::python::{Wheel, project_of};
+use crate::lockfile::PinnedFile;
+use crate::resolve::Locked;
+use crate::resolve::LockedVariant;
+use crate::resolve::trace::{Line, Trace};
 use crate::types::error::{Error, Result, list};
 
 /// One thing of that name. A package and a `.deb` can have the same.
@@ -28,94 +30,116 @@ pub struct Link {
     pub line: Option<usize>,
 }
 
-pub fn why(traces: &Traces, view: LockedVariant<'_>, name: &str) -> Result<Vec<Answer>> {
-    let trace = |view: LockedVariant<'_>| &traces[&(view.variant.clone(), view.platform)];
-    let found = answers(view, trace(view), name);
+pub fn why(locked: &Locked, variant: LockedVariant<'_>, name: &str) -> Result<Vec<Answer>> {
+    let found = answers(variant, name);
     if !found.is_empty() {
         return Ok(found);
     }
-    let error = Error::failed(format!("the variant `{}` has no package, .deb or variable `{name}`", view.variant));
-    let others: BTreeSet<_> = view
-        .lock
-        .views()
-        .filter(|other| !answers(*other, trace(*other), name).is_empty())
-        .map(|other| other.variant)
-        .collect();
+    let error = Error::failed(format!("the variant `{}` has no package, .deb or variable `{name}`", variant.name));
+    let others: BTreeSet<_> =
+        locked.variants().filter(|other| !answers(*other, name).is_empty()).map(|other| other.name).collect();
     if !others.is_empty() {
         return Err(error.help(format!("ask with --variant about one that has: {}", list(others))));
     }
-    let packages = view.environment.packages.keys().map(|name| &**name);
-    let variables = trace(view).variables.iter().map(|(name, _)| name.as_str());
-    Err(error.suggest(name, packages.chain(variables).chain(view.lock.debs.values().map(|deb| deb.name.as_str()))))
+    let packages = variant.environment.packages.keys().map(|name| &**name);
+    let variables = variant.environment.trace.variables.iter().map(|(name, _)| name.as_str());
+    Err(error.suggest(name, packages.chain(variables).chain(locked.lock.solved().into_iter().map(|(_, name, _)| name))))
 }
 
-fn answers(view: LockedVariant<'_>, trace: &Trace, name: &str) -> Vec<Answer> {
-    let answer = |kind: &'static str, name: &str, version: Option<String>, chains: Vec<Vec<Link>>| {
-        (!chains.is_empty()).then(|| Answer { kind, name: name.to_owned(), version, chains })
-    };
-    let mut answers = Vec::new();
-
-    let providers = view.lock.providers(view.environment);
-    if let Some(package) = view.environment.packages.get_key_value(name).map(|(name, _)| name).or(providers.get(name)) {
-        let lines = trace.packages.iter().filter(|(asked, _)| asked == package);
-        let version = view.package(package).inputs.version.to_string();
-        answers.extend(answer("package", package, Some(version), lines.map(|(_, line)| chain(trace, line)).collect()));
-    }
-
-    let mut debs: BTreeMap<(&str, &str), BTreeSet<Vec<Link>>> = BTreeMap::new();
-    for id in view.deb_sets() {
-        let set = &view.lock.deb_sets[id];
-        let members = || view.lock.debs_of(set);
-        let providing = || members().find(|deb| deb.provided().any(|provided| provided == name));
-        let Some(deb) = members().find(|deb| deb.name == name).or_else(providing) else { continue };
-        let installed = Closure::new(&view.lock.installed(id).into_values().collect::<Vec<_>>(), view.platform);
-        for request in &set.requests {
-            let path = if request == ESSENTIAL { Some(Vec::new()) } else { installed.path(request, &deb.name) };
-            let Some(path) = path else { continue };
-            let depends = || {
-                path.windows(2).rev().map(|pair| Link {
-                    says: format!("{} depends on {}", pair[0], pair[1]),
-                    file: None,
-                    line: None,
-                })
-            };
-            let lines = trace.requests.iter().filter(|(asked, _)| asked == request);
-            debs.entry((&deb.name, &deb.version))
-                .or_default()
-                .extend(lines.map(|(_, line)| depends().chain(chain(trace, line)).collect()));
+fn answers(variant: LockedVariant<'_>, name: &str) -> Vec<Answer> {
+    let (trace, mut answers) = (&variant.environment.trace, Vec::new());
+    let mut answer = |kind: &'static str, name: &str, version: Option<&str>, chains: Vec<Vec<Link>>| {
+        if !chains.is_empty() {
+            answers.push(Answer { kind, name: name.to_owned(), version: version.map(str::to_owned), chains });
         }
-    }
-    for ((name, version), chains) in debs {
-        let mut chains = Vec::from_iter(chains);
-        chains.sort_by_key(Vec::len);
-        // One line can ask for several packages that all need this one. The shortest way is enough.
-        let mut lines = BTreeSet::new();
-        chains.retain(|chain| lines.insert(chain.iter().find_map(|link| link.file.clone().zip(link.line))));
-        answers.extend(answer("deb", name, Some(version.to_owned()), chains));
-    }
-
-    if let Some((image, deb)) =
-        view.base_image().and_then(|(image, base)| Some((image, base.debs.iter().find(|deb| deb.name == name)?)))
-    {
-        let link = Link { says: format!("the base image {image} has it"), file: None, line: None };
-        answers.extend(answer("deb", name, Some(deb.version.clone()), vec![vec![link]]));
+    };
+    if let Some(package) = variant.find_package(name) {
+        let lines = trace.packages.iter().filter(|(asked, _)| *asked == package.name);
+        answer(
+            "package",
+            &package.name,
+            Some(&package.version.to_string()),
+            lines.map(|(_, line)| chain(trace, line)).collect(),
+        );
     }
 
-    let sets = view.wheel_sets(&view.stages());
-    if let Some((set, wheel)) =
-        sets.iter().rev().find_map(|set| Some((set, set.wheels.iter().find(|wheel| wheel.name == project_of(name))?)))
-    {
-        let mut chains: Vec<_> =
-            trace.wheels.iter().filter(|(asked, _)| *asked == wheel.name).map(|(_, line)| chain(trace, line)).collect();
-        // The resolver does not say which requirement has brought in another.
-        let says = format!("it comes with the Python requirements {}", list(&set.requirements.requests));
-        chains.extend(chains.is_empty().then(|| vec![Link { says, file: None, line: None }]));
-        answers.extend(answer("wheel", &wheel.name, Some(wheel.version.clone()), chains));
+    let files = variant.solved_files();
+    let mut named: Vec<PinnedFile<'_>> = files.iter().copied().filter(|file| is_named(*file, name)).collect();
+    if !named.iter().any(|file| matches!(file, PinnedFile::Deb(_))) {
+        let provides =
+            |file: &PinnedFile<'_>| matches!(file, PinnedFile::Deb(deb) if deb.provided().any(|one| one == name));
+        named.extend(files.into_iter().filter(provides));
+    }
+    let by_version: BTreeMap<_, _> = named.into_iter().filter_map(|file| Some((file.package()?, file))).collect();
+    for ((kind, name, version), file) in by_version {
+        let chains = match file {
+            PinnedFile::Deb(deb) => deb_chains(variant, deb),
+            PinnedFile::Wheel(wheel) => wheel_chains(variant, wheel),
+            PinnedFile::Source(_) | PinnedFile::Checkout(_) | PinnedFile::Blob(..) => continue,
+        };
+        answer(kind, name, Some(version), chains);
     }
 
     let lines = trace.variables.iter().filter(|(variable, _)| variable == name);
-    answers.extend(answer("variable", name, None, lines.map(|(_, line)| chain(trace, line)).collect()));
+    answer("variable", name, None, lines.map(|(_, line)| chain(trace, line)).collect());
     answers
+}
+
+fn is_named(file: PinnedFile<'_>, name: &str) -> bool {
+    match file {
+        PinnedFile::Wheel(wheel) => wheel.name == project_of(name),
+        _ => file.package().is_some_and(|(_, own, _)| own == name),
+    }
+}
+
+impl Link {
+    fn without_line(says: String) -> Self {
+        Self { says, file: None, line: None }
+    }
+}
+
+fn deb_chains(variant: LockedVariant<'_>, deb: &Deb) -> Vec<Vec<Link>> {
+    let (lock, trace) = (variant.lock, &variant.environment.trace);
+    if !deb.has_file() {
+        let image = variant.base_image().into_iter();
+        return image.map(|(image, _)| vec![Link::without_line(format!("the base image {image} has it"))]).collect();
+    }
+    let mut chains: BTreeSet<Vec<Link>> = BTreeSet::new();
+    for id in variant.deb_sets() {
+        let set = &lock.deb_sets[id];
+        if !lock.debs_of(set).any(|member| (&member.name, &member.version) == (&deb.name, &deb.version)) {
+            continue;
+        }
+        let installed = Closure::new(&lock.installed(id).into_values().collect::<Vec<_>>(), variant.platform);
+        for request in &set.question.requests {
+            let path = if request == ESSENTIAL { Some(Vec::new()) } else { installed.path(request, &deb.name) };
+            let Some(path) = path else { continue };
+            let depends =
+                || path.windows(2).rev().map(|pair| Link::without_line(format!("{} depends on {}", pair[0], pair[1])));
+            let lines = trace.requests.iter().filter(|(asked, _)| asked == request);
+            chains.extend(lines.map(|(_, line)| depends().chain(chain(trace, line)).collect()));
+        }
+    }
+    let mut chains = Vec::from_iter(chains);
+    chains.sort_by_key(Vec::len);
+    // One line can ask for several packages that all need this one. The shortest way is enough.
+    let mut lines = BTreeSet::new();
+    chains.retain(|chain| lines.insert(chain.iter().find_map(|link| link.file.clone().zip(link.line))));
+    chains
+}
+
+fn wheel_chains(variant: LockedVariant<'_>, wheel: &Wheel) -> Vec<Vec<Link>> {
+    let trace = &variant.environment.trace;
+    let lines = trace.wheels.iter().filter(|(asked, _)| *asked == wheel.name);
+    let mut chains: Vec<_> = lines.map(|(_, line)| chain(trace, line)).collect();
+    // The resolver does not say which requirement has brought in another.
+    if chains.is_empty()
+        && let Some((_, set)) = variant.wheel_sets().find(|(_, set)| set.wheels.contains(wheel))
+    {
+        let requests = list(&set.requirements.requests);
+        chains.push(vec![Link::without_line(format!("it comes with the Python requirements {requests}"))]);
+    }
+    chains
 }
 
 /// A line, then the line that brought in its recipe, and so on.

@@ -1,14 +1,16 @@
 //! What has to be built, tested and published again, and why.
 
-mod past;
+mod explain;
 
 use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-pub use self::past::Past;
-use crate::lockfile::{LockedVariant, Stage};
+pub use self::explain::explain;
+use crate::derivation::model::StageId;
+use crate::derivation::{Stage, Stages};
 use crate::manifest::settings::Runner;
+use crate::resolve::LockedVariant;
 use crate::types::digest::Digest;
 use crate::types::name::Name;
 use crate::types::platform::Platform;
@@ -20,6 +22,23 @@ pub struct Todo {
     pub stages: Vec<Stage>,
     pub suites: Vec<Name>,
     pub publish: bool,
+}
+
+/// One variant at an earlier commit.
+pub struct Past<'a> {
+    /// `None` if the variant is new.
+    pub stages: Option<&'a Stages<'a>>,
+    /// The project's files that are not what they were.
+    pub changed: Vec<String>,
+}
+
+impl Past<'_> {
+    /// Why the stage that `find` picks is not what it was. `None` if it is.
+    fn why(&self, new: &Stages<'_>, find: impl Fn(&Stages<'_>) -> Option<StageId>) -> Option<String> {
+        let Some(old) = self.stages else { return Some("the variant is new".to_owned()) };
+        let Some(before) = find(old) else { return Some("it is new".to_owned()) };
+        explain((old, before), (new, find(new)?), &self.changed)
+    }
 }
 
 /// Every list is in the order of work, and each entry is flat, as a CI matrix wants it.
@@ -78,7 +97,7 @@ pub struct Jobs {
 
 impl Job {
     pub fn new(image: &Name, view: LockedVariant<'_>) -> Self {
-        let (variant, platform) = (view.variant.clone(), view.platform);
+        let (variant, platform) = (view.name.clone(), view.platform);
         let id = format!("{image}-{variant}-{}", platform.arch());
         Self { id, image: image.clone(), variant, platform, runner: Runner::new(platform, false) }
     }
@@ -101,15 +120,8 @@ impl Plan {
     }
 
     /// `otherwise` is the reason for what the past does not explain.
-    pub fn add(
-        &mut self,
-        image: &Name,
-        view: LockedVariant<'_>,
-        files: Option<Digest>,
-        todo: &Todo,
-        past: Option<&Past<'_>>,
-        otherwise: &str,
-    ) {
+    pub fn add(&mut self, image: &Name, stages: &Stages<'_>, todo: &Todo, past: Option<&Past<'_>>, otherwise: &str) {
+        let view = stages.variant;
         let job = Job::new(image, view);
         let step = |stage: &Stage, key: Digest, reason: Option<String>| Step {
             name: None,
@@ -121,10 +133,13 @@ impl Plan {
             users: vec![job.id.clone()],
         };
         for stage in &todo.stages {
-            let mut step = step(stage, view.key(stage, files), past.and_then(|past| past.why(view, stage)));
+            let why = |stage: &Stage| past?.why(stages, |stages| stages.get(stage));
+            // Shipping stands for `runtime` too.
+            let reason = why(stage).or_else(|| if *stage == Stage::Artifacts { why(&Stage::Runtime) } else { None });
+            let mut step = step(stage, stages.key(stage), reason);
             let list = match stage {
                 Stage::Package(name) => {
-                    (step.name, step.version) = (Some(name.clone()), Some(view.package(name).inputs.version.clone()));
+                    (step.name, step.version) = (Some(name.clone()), Some(view.package(name).version.clone()));
                     &mut self.packages
                 }
                 Stage::Dev => &mut self.environments,
@@ -145,8 +160,8 @@ impl Plan {
             }
         }
         for name in &todo.suites {
-            let step =
-                step(&Stage::Build, view.suite_key(name, files), past.and_then(|past| past.why_suite(view, name)));
+            let reason = past.and_then(|past| past.why(stages, |stages| stages.suite(name)));
+            let step = step(&Stage::Build, stages.suite_key(name), reason);
             self.suites.push(Step { name: Some(name.clone()), job: job.testing(view, [name]), ..step });
         }
         self.jobs.build.extend((!todo.stages.is_empty()).then(|| job.clone()));

@@ -1,14 +1,18 @@
 //! What an image holds, as a CycloneDX 1.6 document. Like the lock that it comes from, it has no time and no mirror.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
+use crate::derivation::{Stage, Stages};
 use crate::ecosystem::deb::{Closure, Deb};
 use crate::ecosystem::python::Wheel;
-use crate::lockfile::{DebSet, LockedVariant, Package, Source};
-use crate::manifest::recipe::Kind;
+use crate::lockfile::{Group, Owner, PinnedFile, System};
+use crate::resolve::LockedVariant;
+use crate::resolve::PinnedSource;
+use crate::resolve::environment::Package;
 use crate::types::digest::{Digest, to_label};
 use crate::types::location::Location;
 use crate::types::name::Name;
@@ -23,7 +27,7 @@ fn hashes(digest: Digest) -> Value {
     json!([{ "alg": "SHA-256", "content": digest }])
 }
 
-fn deb_url(deb: &Deb, DebSet { distro, suite, .. }: &DebSet) -> String {
+fn deb_url(deb: &Deb, System { distro, suite, .. }: &System) -> String {
     // Debian's advisories go by source package, and a file lies in the folder of its source.
     let path = if let Some(Location::Registry(_, path)) = &deb.location { path } else { "" };
     let source =
@@ -50,39 +54,44 @@ fn file_component(url: &str, name: &str, version: &str, digest: Option<Digest>) 
     component
 }
 
-fn package_url(Package { inputs, .. }: &Package) -> String {
-    let checksums: Vec<String> =
-        inputs.build.sources.iter().map(|source| format!("sha256:{}", source.sha256)).collect();
-    let qualifier = if checksums.is_empty() { String::new() } else { format!("?checksum={}", checksums.join("%2C")) };
-    format!("pkg:generic/{}@{}{qualifier}", inputs.name, encode(&inputs.version.to_string()))
+fn sources(variant: LockedVariant<'_>, package: &Package) -> Vec<PinnedSource> {
+    variant.pinned(&package.owner(), &package.build.sources)
 }
 
-fn references(sources: &[Source]) -> Vec<Value> {
-    let reference = |source: &Source| {
-        Some(json!({ "type": "distribution", "url": source.urls.first()?, "hashes": hashes(source.sha256) }))
+fn package_url(variant: LockedVariant<'_>, package: &Package) -> String {
+    let checksums: Vec<String> =
+        sources(variant, package).iter().map(|source| format!("sha256:{}", source.download.sha256)).collect();
+    let qualifier = if checksums.is_empty() { String::new() } else { format!("?checksum={}", checksums.join("%2C")) };
+    format!("pkg:generic/{}@{}{qualifier}", package.name, encode(&package.version.to_string()))
+}
+
+fn references(sources: &[PinnedSource]) -> Vec<Value> {
+    let reference = |PinnedSource { download, .. }: &PinnedSource| {
+        Some(json!({ "type": "distribution", "url": download.locations.first()?, "hashes": hashes(download.sha256) }))
     };
     sources.iter().filter_map(reference).collect()
 }
 
-fn package_component(package: &Package) -> Value {
-    let Package { key, license, inputs, .. } = package;
-    let options = inputs.options.iter().map(|(name, value)| (format!("option:{name}"), value.to_string()));
-    let patches = inputs.build.patches.iter().map(|patch| ("patch".to_owned(), format!("sha256:{patch}")));
-    let facts = [("key".to_owned(), key.to_string()), ("prefix".to_owned(), package.prefix())]
-        .into_iter()
-        .chain(options)
-        .chain(patches);
+fn package_component(stages: &Stages<'_>, package: &Package) -> Value {
+    let Package { name, version, options, license, .. } = package;
+    let (url, sources) = (package_url(stages.variant, package), sources(stages.variant, package));
+    let options = options.iter().map(|(name, value)| (format!("option:{name}"), value.to_string()));
+    let patches =
+        package.build.patches.iter().map(|patch| ("patch".to_owned(), format!("sha256:{}", Digest::of(patch))));
+    let key = stages.key(&Stage::Package(name.clone()));
+    let facts = [("key".to_owned(), key.to_string()), ("prefix".to_owned(), stages.prefixes.of(name).to_owned())];
+    let facts = facts.into_iter().chain(options).chain(patches);
     let mut component = json!({
         "type": "library",
-        "bom-ref": package_url(package),
-        "purl": package_url(package),
-        "name": inputs.name,
-        "version": inputs.version,
-        "externalReferences": references(&inputs.build.sources),
+        "bom-ref": url,
+        "purl": url,
+        "name": name,
+        "version": version,
+        "externalReferences": references(&sources),
         "properties": facts.map(|(name, value)| json!({ "name": format!("envgen:{name}"), "value": value })).collect::<Vec<_>>(),
     });
-    if let [only] = &inputs.build.sources[..] {
-        component["hashes"] = hashes(only.sha256);
+    if let [only] = &sources[..] {
+        component["hashes"] = hashes(only.download.sha256);
     }
     if !license.is_empty() {
         component["licenses"] = json!([{ "expression": license }]);
@@ -90,37 +99,51 @@ fn package_component(package: &Package) -> Value {
     component
 }
 
-/// `deb_set` is that of the stage.
-pub fn cyclonedx(image: &Name, view: LockedVariant<'_>, stage: &str, deb_set: &str) -> Value {
-    let (system, installed) = (&view.lock.deb_sets[deb_set], view.lock.installed(deb_set));
-    let (debs, packages): (Vec<&Deb>, _) = (installed.values().copied().collect(), view.dev_packages());
-    let wheels = view.dev_wheels().filter(|_| deb_set == view.environment.dev).map_or(&[][..], |set| &set.wheels);
-    let mut components: Vec<Value> = packages.iter().map(|package| package_component(package)).collect();
-    components.extend(
-        wheels.iter().map(|wheel| file_component(&wheel_url(wheel), &wheel.name, &wheel.version, Some(wheel.sha256))),
-    );
-    components
-        .extend(debs.iter().map(|deb| file_component(&deb_url(deb, system), &deb.name, &deb.version, deb.sha256)));
+/// The package URL and the component of a file that a solver has chosen.
+fn solved(file: PinnedFile<'_>, system: &System) -> Option<(String, Value)> {
+    let url = match file {
+        PinnedFile::Deb(deb) => deb_url(deb, system),
+        PinnedFile::Wheel(wheel) => wheel_url(wheel),
+        PinnedFile::Source(_) | PinnedFile::Checkout(_) | PinnedFile::Blob(..) => return None,
+    };
+    let (_, name, version) = file.package()?;
+    let component = file_component(&url, name, version, file.download().map(|download| download.sha256));
+    Some((url, component))
+}
 
+/// `deb_set` is that of the stage.
+pub fn cyclonedx(image: &Name, stages: &Stages<'_>, stage: &str, deb_set: &str) -> Value {
+    let (view, lock) = (stages.variant, stages.variant.lock);
+    let (system, installed, packages) = (view.system(), lock.installed(deb_set), view.environment.dev_packages());
+    let mut groups: Vec<Group<'_>> = lock.chain(deb_set).map(|(id, _)| Group::Debs(id)).collect();
+    if deb_set == view.environment.dev {
+        groups.extend(view.wheels(None).map(|(id, _)| Group::Wheels(id)));
+    }
+    // A set replaces the packages of the same names under it.
+    let mut files = BTreeMap::new();
+    for file in lock.files(groups) {
+        file.package().map(|(kind, name, _)| files.entry((Reverse(kind), name)).or_insert(file));
+    }
+    let (urls, files): (Vec<String>, Vec<Value>) = files.into_values().filter_map(|file| solved(file, system)).unzip();
+    let components: Vec<Value> =
+        packages.iter().map(|package| package_component(stages, package)).chain(files).collect();
+
+    let debs: Vec<&Deb> = installed.values().copied().collect();
     let mut edges: BTreeMap<String, BTreeSet<String>> =
         debs.iter().map(|deb| (deb_url(deb, system), BTreeSet::new())).collect();
     for (from, to) in Closure::new(&debs, view.platform).dependencies() {
         edges.entry(deb_url(from, system)).or_default().insert(deb_url(to, system));
     }
+    let url_of = |name: &Name| package_url(view, view.package(name));
     for package in &packages {
-        let own = package.inputs.dependencies.values().filter(|dependency| dependency.kind == Kind::Run);
-        let own = own.map(|dependency| package_url(view.package(&dependency.package)));
-        let loaded = package.inputs.run_debs.iter().filter_map(|name| installed.get(name.as_str()));
-        edges.insert(package_url(package), own.chain(loaded.map(|deb| deb_url(deb, system))).collect());
+        let loaded = lock.debs_of(&lock.deb_sets[&package.run_debs]).filter_map(|deb| installed.get(deb.name.as_str()));
+        let needed = package.run_dependencies().map(url_of).chain(loaded.map(|deb| deb_url(deb, system)));
+        edges.insert(url_of(&package.name), needed.collect());
     }
     // The image depends on what it asks for, and on every .deb: most of the base is needed without being declared.
-    let asked = view.environment.requested.values().map(|name| package_url(view.package(name)));
-    edges.insert(
-        image.to_string(),
-        asked.chain(wheels.iter().map(wheel_url)).chain(debs.iter().map(|deb| deb_url(deb, system))).collect(),
-    );
+    edges.insert(image.to_string(), view.environment.requested.values().map(url_of).chain(urls).collect());
 
-    let id = Digest::of_document(&(image, view.variant, stage, &components)).to_string();
+    let id = Digest::of_document(&(image, view.name, stage, &components)).to_string();
     json!({
         "bomFormat": "CycloneDX",
         "specVersion": "1.6",
@@ -133,8 +156,8 @@ pub fn cyclonedx(image: &Name, view: LockedVariant<'_>, stage: &str, deb_set: &s
                 "type": "container",
                 "bom-ref": image,
                 "name": image,
-                "version": view.variant,
-                "externalReferences": view.environment.project.as_ref().map_or(Vec::new(), |project| references(&project.build.sources)),
+                "version": view.name,
+                "externalReferences": view.environment.project.as_ref().map_or(Vec::new(), |project| references(&view.pinned(&Owner::Project, &project.build.sources))),
                 "properties": [{ "name": "envgen:stage", "value": stage }, { "name": "envgen:platform", "value": view.platform }],
             },
         },

@@ -1,4 +1,156 @@
-//! From the manifests and the old lock to the new lock: versions first, then pins.
+//! From the manifests and the old lock to the new lock.
+//!
+//! 1. [`versions`] chooses each variant's packages.
+//! 2. [`expand`] makes their recipes concrete, and so learns which questions the stages have.
+//! 3. [`pins`] answers those: from the old lock where it can, and else from a [`PackageSource`].
+//!
+//! A lock is fresh exactly when these steps give it back without asking anybody.
 
-pub mod pins;
-pub mod versions;
+pub mod environment;
+mod expand;
+mod pins;
+mod source;
+pub mod trace;
+mod upgrade;
+mod variant;
+mod versions;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use self::environment::Environment;
+use self::expand::Questions;
+#[cfg(any(test, fuzzing))]
+pub use self::source::Invented;
+use self::source::Offline;
+pub use self::source::PackageSource;
+pub use self::upgrade::{Names, Upgrade};
+pub use self::variant::{LockedVariant, PinnedSource};
+use self::versions::{Resolution, Target};
+use crate::lockfile::{Lock, changes, differing_tables};
+use crate::manifest::catalog::Tree;
+use crate::manifest::image::Image;
+use crate::manifest::tools::TOOLS;
+use crate::types::error::Result;
+use crate::types::name::Name;
+use crate::types::platform::Platform;
+
+/// An image with all of its pins.
+pub struct Locked {
+    pub lock: Lock,
+    environments: BTreeMap<(Name, Platform), Environment>,
+    pub warnings: BTreeSet<String>,
+    /// The built-in recipes that the lock keeps, and that this envgen has otherwise.
+    pub mended: BTreeSet<Name>,
+}
+
+impl Locked {
+    pub fn variants(&self) -> impl Iterator<Item = LockedVariant<'_>> {
+        self.environments.iter().map(|((name, platform), environment)| LockedVariant {
+            lock: &self.lock,
+            name,
+            platform: *platform,
+            environment,
+        })
+    }
+}
+
+/// Keeps every pin of `old` that still fits, unless `upgrade` names it. An `old` of format 1 is migrated on the way.
+pub fn lock(
+    image: &Image,
+    tree: &dyn Tree,
+    old: &mut Lock,
+    upgrade: &Upgrade,
+    source: &mut dyn PackageSource,
+) -> Result<Locked> {
+    let (mut locked, questions) = ask(image, tree, old, upgrade, source)?;
+    pins::answer(&mut locked, &questions, old, upgrade, source)?;
+    Ok(locked)
+}
+
+pub struct Verdict {
+    /// Why the lock is stale. A fresh one has no reason.
+    pub reasons: Vec<String>,
+    /// `None` if a pin is missing.
+    pub locked: Option<Locked>,
+}
+
+/// What [`lock`] would change, as far as that shows without a network.
+pub fn check(image: &Image, tree: &dyn Tree, old: &mut Lock) -> Result<Verdict> {
+    let (upgrade, mut offline) = (Upgrade::default(), Offline::default());
+    let (mut locked, questions) = match ask(image, tree, old, &upgrade, &mut offline) {
+        Ok(asked) => asked,
+        Err(error) => return offline.missing.map(|pin| Verdict { reasons: vec![pin], locked: None }).ok_or(error),
+    };
+    let missing = match pins::answer(&mut locked, &questions, old, &upgrade, &mut offline) {
+        Ok(()) if locked.lock == *old => return Ok(Verdict { reasons: Vec::new(), locked: Some(locked) }),
+        Ok(()) => None,
+        Err(error) => Some(offline.missing.ok_or(error)?),
+    };
+    let mut reasons = changes(old, &locked.lock, |_| None);
+    if reasons.is_empty() {
+        reasons.extend(missing.clone().or_else(|| differing_tables(old, &locked.lock)));
+    }
+    Ok(Verdict { reasons, locked: missing.is_none().then_some(locked) })
+}
+
+/// The first two steps. Only the base images are pinned yet, since they decide which recipes can be chosen.
+fn ask(
+    image: &Image,
+    tree: &dyn Tree,
+    old: &mut Lock,
+    upgrade: &Upgrade,
+    source: &mut dyn PackageSource,
+) -> Result<(Locked, Questions)> {
+    let bases = pins::bases(image, old, upgrade, source)?;
+    let catalog = upgrade.catalog(tree, old);
+    let elsewhere = upgrade.versions_in_use(old);
+    let mut resolved = Vec::new();
+    for (name, variant) in &image.variants {
+        for &platform in &variant.platforms {
+            let base_image = variant.base.image.as_ref().map(|name| &bases[name][&platform]);
+            let target = Target::new(name, variant, platform, &catalog, base_image)?;
+            let resolution = versions::resolve(&target, &upgrade.preferences(old, &target, elsewhere.clone()))?;
+            resolved.push((target, resolution));
+        }
+    }
+
+    let mut lock = Lock::default();
+    lock.seed = if upgrade.recipes.is_all() { None } else { old.seed.clone() }.or_else(|| Some(TOOLS.seed.clone()));
+    lock.bases = bases.clone();
+    let mut locked =
+        Locked { lock, environments: BTreeMap::new(), warnings: unused_options(&resolved), mended: BTreeSet::new() };
+    let mut questions = Questions::default();
+    for (target, resolution) in &resolved {
+        for recipe in resolution.nodes.values().map(|node| &node.recipe).filter(|recipe| recipe.built_in) {
+            locked.lock.recipes.entry(recipe.name.clone()).or_insert_with(|| recipe.folder.clone());
+            if catalog.has_newer(recipe) {
+                locked.mended.insert(recipe.name.clone());
+            }
+        }
+        let environment = expand::environment(target, resolution, &mut questions)?;
+        locked.warnings.extend(environment.trace.warnings.iter().cloned());
+        locked.lock.variants.entry(target.name.clone()).or_default().insert(target.platform, environment.pins());
+        locked.environments.insert((target.name.clone(), target.platform), environment);
+    }
+    pins::leave_open(&mut locked, &questions, old, upgrade);
+    if old.is_format_1() {
+        let python = questions.wheels.iter().map(|question| (question.user.clone(), question.requirements.clone()));
+        let repositories = questions.debs.iter().map(|asked| (&asked.id, &asked.repositories)).collect();
+        old.migrate(&locked.lock, &repositories, &python.collect::<Vec<_>>());
+    }
+    Ok((locked, questions))
+}
+
+fn unused_options(resolved: &[(Target<'_>, Resolution)]) -> BTreeSet<String> {
+    let nodes = || resolved.iter().flat_map(|(_, resolution)| resolution.nodes.values());
+    let mut warnings = BTreeSet::new();
+    for (target, _) in resolved {
+        for name in target.variant.options.keys() {
+            if !nodes().any(|node| node.options.contains_key(name)) {
+                let origin = target.variant.origin.key("options").key(name);
+                warnings.insert(format!("{origin}: no package has the option `{name}`"));
+            }
+        }
+    }
+    warnings
+}

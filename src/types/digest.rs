@@ -18,6 +18,10 @@ impl Digest {
         Self(Sha256::digest(bytes).into())
     }
 
+    pub fn of_pieces<'a>(pieces: impl Iterator<Item = &'a [u8]>) -> Self {
+        Self(pieces.fold(Sha256::new(), Sha256::chain_update).finalize().into())
+    }
+
     pub fn of_reader(mut reader: impl Read) -> io::Result<Self> {
         let mut hasher = Hasher::default();
         io::copy(&mut reader, &mut hasher)?;

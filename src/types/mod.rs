@@ -1,6 +1,7 @@
 //! Small values that are checked once, when they are read.
 
 pub mod condition;
+pub mod diff;
 pub mod digest;
 pub mod document;
 pub mod error;

@@ -133,6 +133,19 @@ checked_string!(
     }
 );
 
+/// Docker and buildah do not agree on how these are escaped in the path of a `COPY`.
+pub const UNCOPYABLE: [char; 8] = ['$', '"', '\'', '\\', '*', '?', '[', '<'];
+
+impl RelativePath {
+    pub fn join(&self, inner: &Self) -> Self {
+        match (&**self, &**inner) {
+            (".", _) => inner.clone(),
+            (_, ".") => self.clone(),
+            _ => Self(format!("{self}/{inner}").into()),
+        }
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

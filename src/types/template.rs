@@ -7,7 +7,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use crate::types::error::Result;
-use crate::types::name::serde_as_string;
+use crate::types::name::{Name, serde_as_string};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Template(Vec<Part>);
@@ -27,28 +27,43 @@ impl Template {
         }
     }
 
-    /// Replaces the variables for which `lookup` has a value, and keeps the others.
-    pub fn expand(&self, lookup: impl Fn(&str) -> Result<Option<String>>) -> Result<Self> {
-        let mut expanded = Self::default();
+    pub fn expand(&self, lookup: impl Fn(&str) -> Result<Piece>) -> Result<Prefixed> {
+        let mut pieces = Vec::new();
         for part in &self.0 {
-            match part {
-                Part::Text(text) => expanded.push(text),
-                Part::Variable(name) => match lookup(name)? {
-                    Some(value) => expanded.push(&value),
-                    None => expanded.0.push(part.clone()),
-                },
+            let piece = match part {
+                Part::Text(text) => Piece::Text(text.clone()),
+                Part::Variable(name) => lookup(name)?,
+            };
+            match (pieces.last_mut(), piece) {
+                (Some(Piece::Text(last)), Piece::Text(text)) => last.push_str(&text),
+                (_, piece) => pieces.push(piece),
             }
         }
-        Ok(expanded)
+        Ok(Prefixed(pieces))
+    }
+}
+
+/// An expanded template. Only the prefixes of packages are still open, since they are named after keys.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Prefixed(Vec<Piece>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Piece {
+    Text(String),
+    Prefix(Name),
+}
+
+impl Prefixed {
+    pub fn fill<'a>(&'a self, prefix: impl Fn(&Name) -> &'a str) -> String {
+        let pieces = self.0.iter().map(|piece| match piece {
+            Piece::Text(text) => text,
+            Piece::Prefix(package) => prefix(package),
+        });
+        pieces.collect()
     }
 
-    /// The text of an expanded template, in which only `{{prefix}}` is left.
-    pub fn fill(&self, prefix: &str) -> String {
-        let text = self.0.iter().map(|part| match part {
-            Part::Text(text) => text,
-            Part::Variable(_) => prefix,
-        });
-        text.collect()
+    pub fn without_prefixes(&self) -> String {
+        self.fill(|_| "")
     }
 }
 
@@ -106,8 +121,11 @@ mod tests {
     #[test]
     fn only_whole_variables_expand() {
         let template: Template = "{{ version }} {{prefix}} {{{{prefix}} {{ {a}} {{1}}".parse().unwrap();
-        let expanded = template.expand(|name| Ok((name == "version").then(|| "{{prefix}}".into()))).unwrap();
-        assert_eq!(expanded.fill("/p"), "{{prefix}} /p {{prefix}} {{ {a}} {{1}}");
+        let lookup = |name: &str| match name {
+            "version" => Ok(Piece::Text("{{prefix}}".into())),
+            _ => Ok(Piece::Prefix("p".parse().unwrap())),
+        };
+        assert_eq!(template.expand(lookup).unwrap().fill(|_| "/p"), "{{prefix}} /p {{prefix}} {{ {a}} {{1}}");
     }
 
     proptest! {

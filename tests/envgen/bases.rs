@@ -41,9 +41,9 @@ fn what_is_installed_is_read_through_gzip_zstd_and_whiteouts() {
     ];
     push(&workspace, &[], &layers);
     let pin = pin(&workspace);
-    let names: Vec<_> = pin["debs"].as_array().unwrap().iter().map(|deb| deb["name"].as_str().unwrap()).collect();
+    let names: Vec<_> = pin["debs"].as_table().unwrap().keys().map(|deb| deb.split(' ').next().unwrap()).collect();
     assert_eq!((names, pin["suite"].as_str()), (vec!["dpkg", "gdb", "libc6"], Some("bookworm")));
-    let debs = workspace.locked()["debs"].clone();
+    let debs = workspace.debs();
     assert!(debs.get("nasm_1_all").is_some() && debs.get("gdb_1_all").is_none());
     assert_has(&workspace.ok("why gdb").stdout, &["the base image docker.io/nvidia/cuda:12 has it"]);
     assert_has(&workspace.ok("sbom").stdout, &["pkg:deb/debian/gdb@7"]);
@@ -67,7 +67,7 @@ fn a_moved_tag_moves_the_pin_only_on_update() {
 
     let second = push(&workspace, &[], &[debian("gdb 1")]);
     workspace.edit("images/app.toml", "packages", "platforms = ['linux/amd64', 'linux/arm64']\npackages");
-    workspace.fails("lock --check", 1).says(&["(linux/arm64) is new"]);
+    workspace.fails("lock --check", 1).says(&["does not pin the base image docker.io/nvidia/cuda (linux/arm64)"]);
     assert_eq!((workspace.lock()["bases"][NAME]["linux/arm64"]["index"].as_str(), asked()), (Some(&*first), 0));
     workspace.edit("images/app.toml", ", 'linux/arm64'", "").ok("lock");
     assert_has(&workspace.ok("update --debs").stdout, &[&format!("sha256:{first} -> sha256:{second}")]);
@@ -191,8 +191,7 @@ fn a_base_with_nvcc_provides_cuda() {
         &[debian("cuda-nvcc-12-6 12.6.85-1\nlibcublas-dev-12-6 12.6.4.1-1\nlibnccl-dev 2.23.4-1+cuda12.6")],
     );
     assert_eq!(workspace.versions("default"), "cublas 12.6.4.1, cuda 12.6.3, cudnn 9.10.2.21, nccl 2.23.4, relink 1");
-    let cuda = workspace.packages("default")["cuda"].clone();
-    assert!(cuda["version"].as_str() == Some("12.6.3") && cuda["build"].get("sources").is_none());
+    assert!(!workspace.stages("").contains_key("fetch-pkg-cuda"));
     assert_has(&workspace.stages("")["dev"], &["CUDA_HOME=\"/usr/local/cuda\""]);
     workspace.edit("images/app.toml", "'12'", "'13'").fails("lock", 1).says(&["the base image has cuda 12.6.3"]);
     workspace
@@ -204,7 +203,7 @@ fn a_base_with_nvcc_provides_cuda() {
     // A `runtime` image has the variable, and no compiler.
     push(&workspace, &["CUDA_VERSION=12.6.3"], &[debian("")]);
     workspace.edit("images/app.toml", "120", "T4").ok("update");
-    assert!(workspace.packages("default")["cuda"]["build"].get("sources").is_some());
+    assert!(workspace.stages("").contains_key("fetch-pkg-cuda"));
 }
 
 #[test]
@@ -300,7 +299,7 @@ fn ubuntu_is_a_distro_and_a_base_image() {
         &[gzip(&tar(&[("etc/os-release", b"ID=ubuntu\nVERSION_CODENAME=\"noble\"\n"), (STATUS, b"")]))],
     );
     // Its own GCC 13 is too new for this CUDA.
-    assert_eq!(workspace.packages("default")["cuda"]["gcc"].as_str(), Some("11"));
+    assert_has(&workspace.stages("")["steps-pkg-cuda"], &["export GCC_VERSION=11\n"]);
     assert_has(&workspace.read("lockfiles/app.lock"), &["ubuntu:pool/gcc_2_all.deb"]);
     assert!(!workspace.server.requests().concat().contains("/debian/"));
 

@@ -28,16 +28,17 @@ fn workspace(keys: &str) -> Workspace {
 }
 
 fn sources(workspace: &Workspace, key: &str) -> Vec<String> {
-    let sources = workspace.packages("default")["lib"]["build"]["sources"].as_array().unwrap().clone();
+    let checkouts = workspace.lock()["checkouts"]["lib 1"].as_table().unwrap().clone();
+    let sources = checkouts.values().next().unwrap().as_array().unwrap();
     sources.iter().map(|source| source[key].as_str().map_or(source[key].to_string(), str::to_owned)).collect()
 }
 
 #[test]
 fn a_tag_is_pinned_to_its_commit_with_every_submodule() {
     let workspace = workspace("rev = 'v{{version}}', dest = 'src'");
-    assert_eq!(sources(&workspace, "dest"), ["src", "src/third/sub", "src/third/sub/d é"]);
+    assert_has(&workspace.stages("")["steps-pkg-lib"], &[" src\n", " src/third/sub\n", " 'src/third/sub/d é'\n"]);
     assert_has(
-        &sources(&workspace, "urls")[0],
+        &sources(&workspace, "location")[0],
         &[&format!("top#{}", workspace.sh("git -C git/top rev-parse v1^{commit}"))],
     );
 
@@ -50,7 +51,7 @@ fn a_tag_is_pinned_to_its_commit_with_every_submodule() {
     assert_has(&workspace.stages("")["fetch-downloader"], &["git_1_all.deb"]);
 
     workspace.edit("recipes/lib/recipe.toml", "dest = 'src'", "submodules = false");
-    assert_eq!(sources(&workspace, "dest"), ["."]);
+    assert_eq!(sources(&workspace, "path"), ["."]);
 }
 
 #[test]
@@ -94,18 +95,18 @@ fn a_fork_of_the_same_name_has_its_own_commit() {
     workspace.ok("lock");
     workspace.sh("git clone --quiet git/top fork/top; git -C fork/top commit --quiet --allow-empty --message=fix");
     workspace.edit("recipes/lib/recipe.toml", "git/top", "fork/top");
-    assert_has(&sources(&workspace, "urls")[0], &[&workspace.sh("git -C fork/top rev-parse main")]);
+    assert_has(&sources(&workspace, "location")[0], &[&workspace.sh("git -C fork/top rev-parse main")]);
 }
 
 #[test]
 fn a_failure_to_fetch_the_pinned_commit_moves_no_pin() {
     let workspace = workspace("rev = 'main', submodules = false");
-    let before = sources(&workspace, "urls");
+    let before = sources(&workspace, "location");
     // The branch can be fetched from now on, while the pinned commit's submodule is out of reach.
     workspace.sh("git -C git/top rm --quiet third/sub; git -C git/top commit --quiet --message=alone; mv git/sub away");
     workspace.edit("recipes/lib/recipe.toml", "false", "true").fails("lock", 1).says(&["git/sub cannot be pinned"]);
     workspace.sh("mv away git/sub");
-    assert_eq!(sources(&workspace, "urls")[..1], before);
+    assert_eq!(sources(&workspace, "location")[..1], before);
 }
 
 #[test]

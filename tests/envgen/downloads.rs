@@ -152,7 +152,7 @@ fn what_is_pinned_is_the_file_and_never_a_login_page() {
     let archive = gzip(&tar(&[("a", b"content")]));
     workspace.server.put("/a.tar.gz", &archive);
     workspace.server.spoil("/a.tar.gz", [Fault::Header("Content-Encoding: gzip")]);
-    assert!(workspace.lock()["found"]["lib 1"][&url].as_str() == Some(&sha256(archive)));
+    assert_eq!(workspace.source_pin(), sha256(archive));
 }
 
 /// Serves a file, and makes it the one source of `lib`, without a digest.
@@ -193,9 +193,9 @@ fn no_other_answer_is_pinned_in_place_of_the_file() {
     // Chunks show that a file is whole, and so does an archive's own end.
     let chunked = Fault::Raw("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nx\r\n0\r\n\r\n");
     for (name, fault, bytes) in [("a.bin", chunked, &b"x"[..]), ("a.tar.gz", Fault::Unsized(archive.len()), &archive)] {
-        let url = offer(&workspace, name, &archive);
+        offer(&workspace, name, &archive);
         workspace.server.spoil(&format!("/{name}"), [fault]);
-        assert_eq!(workspace.lock()["found"]["lib 1"][&url].as_str(), Some(&*sha256(bytes)));
+        assert_eq!(workspace.source_pin(), sha256(bytes));
     }
 }
 
@@ -247,8 +247,8 @@ fn only_a_whole_archive_of_the_named_kind_is_pinned() {
         for wrong in [&bytes[..bytes.len() / 2], &bytes[..bytes.len() - 2], other, b"{}"] {
             refuses(name, wrong, "it is not a whole");
         }
-        let url = offer(&workspace, name, bytes);
-        assert_eq!(workspace.lock()["found"]["lib 1"][&url].as_str(), Some(&*sha256(bytes)), "{name}");
+        offer(&workspace, name, bytes);
+        assert_eq!(workspace.source_pin(), sha256(bytes), "{name}");
     }
     for (name, bytes) in archives(POINTER.as_bytes()) {
         refuses(&format!("lfs/{name}"), &bytes, "it has only Git LFS pointers for top/a");

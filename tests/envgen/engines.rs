@@ -174,7 +174,7 @@ fn every_kind_of_archive_is_unpacked() {
     let _turn = turn("docker");
     let workspace = Workspace::real("packages.lib = \"*\"");
     let lock = workspace.recipe("lib", "").lock();
-    let (_, deb) = lock["debs"].as_table().unwrap().iter().find(|(id, _)| id.starts_with("make_")).unwrap();
+    let (_, deb) = lock["debs"].as_table().unwrap().iter().find(|(id, _)| id.starts_with("make ")).unwrap();
     let conda = "conda-forge:noarch/cuda-driver-dev_linux-64-12.4.127-h85509e4_2.conda";
     let flat = workspace.server.put("/flat.tgz", gzip(&tar(&[("a", b""), ("b/c", b"")])));
     let wrapped = workspace.server.put("/wrapped.tar", tar(&[("top/b/d", b"")]));

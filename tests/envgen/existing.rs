@@ -93,21 +93,21 @@ fn a_base_of_zstd_packages_bootstraps() {
     let mut index = String::new();
     for (id, deb) in lock["debs"].as_table().unwrap() {
         let mut bytes = std::fs::read(format!("{}/{}", cache.trim(), deb["sha256"].as_str().unwrap())).unwrap();
-        let is_base = base["waves"].to_string().contains(&format!("\"{id}\""));
+        let [name, version, arch] = id.split(' ').collect::<Vec<_>>()[..] else { panic!("{id}") };
+        let is_base = base["waves"].to_string().contains(&format!("\"{name}\""));
         if is_base {
             bytes = with_zstd(&bytes);
         }
         index += &format!(
-            "Filename: pool/{id}.deb\nSHA256: {}\nEssential: {}\n",
+            "Package: {name}\nVersion: {version}\nArchitecture: {arch}\nFilename: pool/{name}.deb\nSHA256: {}\nEssential: {}\n",
             sha256(&bytes),
             if is_base { "yes" } else { "no" }
         );
-        for (key, value) in deb.as_table().unwrap().iter().filter(|(key, _)| *key != "sha256") {
-            let key = key.replace("name", "package").replace("arch", "architecture");
+        for (key, value) in lock["relations"].get(id).and_then(toml::Value::as_table).into_iter().flatten() {
             index += &format!("{key}: {}\n", value.as_str().unwrap());
         }
         index += "\n";
-        workspace.server.put(&format!("/ubuntu/pool/{id}.deb"), bytes);
+        workspace.server.put(&format!("/ubuntu/pool/{name}.deb"), bytes);
     }
     for (suite, index) in [("jammy", &*index), ("jammy-updates", ""), ("jammy-security", "")] {
         publish_index(&workspace.server, &workspace.key, "/ubuntu", suite, index, "");

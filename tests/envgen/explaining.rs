@@ -63,9 +63,8 @@ fn a_family_of_fourteen_is_one_short_file() {
 
     let lock = workspace.lock();
     assert_eq!(lock["variants"].as_table().unwrap().len(), 14);
-    let builds = |name: &str| {
-        lock["packages"].as_table().unwrap().values().filter(|package| package["name"].as_str() == Some(name)).count()
-    };
+    let plan = workspace.ok("plan --json").json();
+    let builds = |name: &str| plan["packages"].as_array().unwrap().iter().filter(|step| step["name"] == name).count();
     assert_eq!(["opencv", "openblas", "onednn", "cuda"].map(builds), [1, 1, 1, 6]);
     insta::assert_snapshot!(workspace.ok("table").stdout);
     assert_eq!(workspace.ok("table --json").json()[1]["defines"]["USE_MKLDNN"], "1");

@@ -2,8 +2,8 @@
 
 use std::fs;
 use std::os::unix::process::{CommandExt as _, ExitStatusExt as _};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::time::Duration;
 
 use crate::support::engine::{containers, is_running, nonce, on_each_engine, wait_until};
 use crate::support::{Fault, Workspace, sha256};
@@ -11,6 +11,7 @@ use crate::support::{Fault, Workspace, sha256};
 on_each_engine!(an_interrupt_stops_the_build_and_the_suite);
 
 const FILE: &str = "/file.tar";
+const LOCK: &str = "lockfiles/app.lock";
 
 fn content() -> Vec<u8> {
     crate::support::archive::tar(&[("a", &(0..3_000_000u32).map(|index| (index % 251) as u8).collect::<Vec<_>>())])
@@ -37,7 +38,7 @@ fn assert_recovers(workspace: &Workspace) {
         let name = entry.file_name().into_string().unwrap();
         assert!(name.len() != 64 || sha256(fs::read(entry.path()).unwrap()) == name, "{name} is damaged");
     }
-    if workspace.path("lockfiles/app.lock").exists() {
+    if workspace.path(LOCK).exists() {
         workspace.ok("lock --check");
     }
     workspace.ok("lock");
@@ -49,7 +50,6 @@ fn spawn(workspace: &Workspace, args: &str) -> Child {
     workspace.command(args).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0).spawn().unwrap()
 }
 
-#[track_caller]
 #[test]
 fn a_stalled_response_is_given_up_and_resumed_and_a_slow_one_is_not() {
     let mut workspace = locked();
@@ -105,7 +105,7 @@ fn a_repacked_archive_is_refused_like_a_changed_one() {
 fn a_cache_full_of_rubbish_is_mended() {
     let workspace = workspace();
     assert_recovers(&workspace);
-    let lock = workspace.read("lockfiles/app.lock");
+    let lock = workspace.read(LOCK);
     for rubbish in [&b""[..], b"\xff\0\nrubbish"] {
         fs::write(workspace.cache().join("partial").join(sha256(content())), "").unwrap();
         for entry in
@@ -117,22 +117,24 @@ fn a_cache_full_of_rubbish_is_mended() {
             fs::File::open(entry.path()).unwrap().set_modified(time).unwrap();
         }
         workspace.ok("update");
-        assert_eq!(workspace.read("lockfiles/app.lock"), lock);
+        assert_eq!(workspace.read(LOCK), lock);
         workspace.ok("fetch");
         assert_recovers(&workspace);
     }
 }
 
+/// Gives a shell envgen as its `$0`, and envgen's folder and variables.
+fn wrapped<'a>(workspace: &Workspace, shell: &'a mut Command) -> &'a mut Command {
+    let envgen = workspace.command("");
+    let variables = envgen.get_envs().filter_map(|(name, value)| Some((name, value?)));
+    shell.arg(envgen.get_program()).current_dir(workspace.path("")).envs(variables)
+}
+
 /// Runs a script in a mount namespace of its own, with `$CACHE` and the function `envgen`.
 fn with_mounts(workspace: &Workspace, script: &str) -> crate::support::Output {
-    let envgen = workspace.command("");
     let script = format!("envgen() {{ \"$0\" \"$@\"; }}; CACHE=$ENVGEN_CACHE_DIR; mkdir -p $CACHE; {script}");
-    let mut command = Command::new("unshare");
-    command
-        .args(["--map-root-user", "--mount", "bash", "-ec", &script])
-        .arg(envgen.get_program())
-        .current_dir(workspace.path(""));
-    workspace.finish(command.envs(envgen.get_envs().filter_map(|(name, value)| Some((name, value?)))))
+    let mut unshare = Command::new("unshare");
+    workspace.finish(wrapped(workspace, unshare.args(["--map-root-user", "--mount", "bash", "-ec", &script])))
 }
 
 #[test]
@@ -143,12 +145,8 @@ fn a_full_disk_is_named_and_loses_nothing() {
         "mount -t tmpfs -o size=1m full $CACHE; envgen fetch && exit 9; mount -o remount,size=9m $CACHE; envgen fetch";
     with_mounts(&workspace, script).ok().says(&["No space left on device", "make room", "files are in the cache"]);
 
-    workspace.write("old", workspace.read("lockfiles/app.lock")).edit(
-        "images/app.toml",
-        "packages",
-        "apt.dev = ['gdb']\npackages",
-    );
-    let script = "mount -t tmpfs -o size=$(($(wc -c <old) + 8192)) full lockfiles; cp old lockfiles/app.lock
+    workspace.write("old", workspace.read(LOCK)).edit("images/app.toml", "packages", "apt.dev = ['gdb']\npackages");
+    let script = "mount -t tmpfs -o size=$(wc -c <old) full lockfiles; cp old lockfiles/app.lock
                   envgen lock && exit 9; cmp old lockfiles/app.lock; ls -A lockfiles";
     assert_eq!(
         with_mounts(&workspace, script).ok().says(&["app.lock", "No space left on device"]).stdout,
@@ -171,27 +169,58 @@ fn a_read_only_cache_serves_what_it_has() {
 }
 
 #[test]
-fn a_kill_at_any_point_loses_nothing() {
-    let reference = workspace();
-    reference.ok("lock");
-    reference.ok("fetch");
-    let count = reference.server.requests().len();
+fn a_kill_during_any_request_loses_nothing() {
+    let workspace = locked();
+    let lock = workspace.read(LOCK);
+    workspace.publish("bookworm-security", "libc6 2");
+    let start_over = || {
+        workspace.write(LOCK, &lock);
+        fs::remove_dir_all(workspace.cache()).unwrap();
+        workspace.server.requests();
+    };
+    for command in ["update", "fetch"] {
+        workspace.server.requests();
+        workspace.ok(command);
+        let paths = workspace.server.requests();
+        assert!(paths.iter().any(|path| path == FILE), "{paths:?}");
+        start_over();
 
-    // After each request that the two commands make, and then at times that reach their last writes.
-    let points = (1..=count).map(|requests| (requests, 0)).chain((1..=8).map(|step| (7, step * step * 4)));
-    for (requests, milliseconds) in points {
-        let (workspace, mut seen) = (workspace(), 0);
-        for command in ["lock", "fetch"] {
+        for path in paths {
+            workspace.server.spoil(&path, [Fault::Stall(1)]);
             let mut child = spawn(&workspace, command);
-            while seen < requests && child.try_wait().unwrap().is_none() {
-                std::thread::sleep(Duration::from_micros(200));
-                seen += workspace.server.requests().len();
-            }
-            std::thread::sleep(Duration::from_millis(milliseconds));
-            child.kill().and_then(|()| child.wait()).unwrap();
+            wait_until(&path, || workspace.server.requests().contains(&path));
+            child.kill().unwrap();
+            assert_eq!(child.wait().unwrap().signal(), Some(9), "`{command}` did not wait for {path}");
+            assert_eq!(workspace.read(LOCK), lock);
+            workspace.ok(command);
+            assert_recovers(&workspace);
+            start_over();
         }
-        assert_recovers(&workspace);
     }
+}
+
+/// Has the kernel kill envgen when a file reaches this size, and checks that the file was in this folder.
+#[track_caller]
+fn kill_while_writing(workspace: &Workspace, args: &str, folder: &Path, size: u64) {
+    let limit = format!("ulimit -c 0 -f {}; exec \"$0\" {args}", size / 1024);
+    let status = wrapped(workspace, Command::new("bash").args(["-c", &limit])).output().unwrap().status;
+    assert_eq!(status.signal(), Some(signal_hook::consts::SIGXFSZ));
+    let mut files = walkdir::WalkDir::new(folder).into_iter().map(|entry| entry.unwrap().metadata().unwrap());
+    assert!(files.any(|file| file.is_file() && file.len() == size), "it was killed in another write");
+}
+
+#[test]
+fn a_kill_during_a_write_loses_nothing() {
+    let workspace = locked();
+    kill_while_writing(&workspace, "fetch", &workspace.cache(), 1 << 20);
+    assert_recovers(&workspace);
+
+    let lock = workspace.read(LOCK);
+    workspace.edit("images/app.toml", "packages", "variants.other = {}\npackages");
+    kill_while_writing(&workspace, "lock --offline", &workspace.path("lockfiles"), 1024);
+    assert_eq!(workspace.read(LOCK), lock);
+    workspace.ok("lock");
+    assert_recovers(&workspace);
 }
 
 #[test]
@@ -221,8 +250,8 @@ fn eight_envgens_share_a_cache_and_a_workspace() {
 
     publish(2);
     together(&|name| drop((workspace.ok(&format!("update {name}")), workspace.ok("fetch"))));
-    let debs = workspace.locked()["debs"].clone();
-    assert!(names.iter().all(|name| debs.get(format!("{name}_2_all")).is_some()), "an update was lost");
+    let dockerfile = workspace.ok("render").stdout;
+    assert!(names.iter().all(|name| dockerfile.contains(&format!("pool/{name}_2_all.deb"))), "an update was lost");
     assert_recovers(&workspace);
 }
 

@@ -16,12 +16,13 @@ fn updates_and_security_are_read_too() {
     let workspace = Workspace::new("apt.dev = [\"gdb\", \"nasm\", \"perl\"]");
     workspace.publish("bookworm-updates", "gdb 2");
     workspace.publish("bookworm-security", "nasm 1+deb12u1\nperl 1; Depends: libc6");
-    let lock = workspace.lock();
+    workspace.ok("lock");
+    let debs = workspace.debs();
     for (deb, registry) in
         [("gdb_2_all", "debian"), ("nasm_1+deb12u1_all", "debian-security"), ("perl_1_all", "debian")]
     {
-        assert_eq!(lock["debs"][deb]["location"].as_str().unwrap(), format!("{registry}:pool/{deb}.deb"));
-        assert_eq!(lock["debs"][deb]["snapshot"].as_str().unwrap(), "20260101T000000Z");
+        assert_eq!(debs[deb]["location"].as_str().unwrap(), format!("{registry}:pool/{deb}.deb"));
+        assert_eq!(debs[deb]["snapshot"].as_str().unwrap(), "20260101T000000Z");
     }
 }
 
@@ -47,7 +48,7 @@ fn a_damaged_cached_index_is_read_again() {
         fs::write(entry.path(), fs::read_to_string(entry.path()).unwrap().replace("gdb\tdeb\t1", "gdb\tdeb\t9"))
             .unwrap();
     }
-    assert!(workspace.image("apt.dev = [\"gdb\"]").lock()["debs"].get("gdb_1_all").is_some());
+    assert!(workspace.image("apt.dev = [\"gdb\"]").lock()["debs"].get("gdb 1 all").is_some());
 }
 
 #[test]

@@ -32,8 +32,8 @@ fn graph() -> Workspace {
     workspace
 }
 
-fn keys(workspace: &Workspace) -> BTreeMap<String, toml::Value> {
-    workspace.packages("default").into_iter().map(|(name, entry)| (name, entry["key"].clone())).collect()
+fn keys(workspace: &Workspace) -> BTreeMap<String, String> {
+    workspace.keys("default")
 }
 
 #[test]
@@ -57,6 +57,7 @@ fn an_edit_changes_the_keys_and_stages_that_consume_it_and_no_others() {
         (IMAGE, "dev = []", "dev = [\"gdb\"]", ""),
         (IMAGE, "other = \"*\"", "other = \"*\"\nlib = \"1\"", ""),
         (LIB, "A library", "Something else", ""),
+        (LIB, "patches =", "license = \"MIT\"\npatches =", ""),
         (LIB, "Go fast", "Hurry", ""),
         (LIB, "\"], sha256", "\", \"https://b.example/x.tgz\"], sha256", ""),
         ("recipes/lib/fix.patch", "\n", "\r\n", ""),
@@ -97,10 +98,10 @@ fn a_new_base_changes_every_key() {
 #[test]
 fn the_names_of_image_and_variant_are_in_no_key() {
     let workspace = graph();
-    let before = workspace.packages("default");
+    let before = keys(&workspace);
     workspace.edit(IMAGE, "[base]", "[variants.one]\n[variants.two]\n[base]");
-    assert_eq!(workspace.packages("two"), before);
+    assert_eq!(workspace.keys("two"), before);
     workspace.write("images/second.toml", workspace.read(IMAGE)).ok("lock --all");
     assert_eq!(workspace.read("lockfiles/second.lock"), workspace.read("lockfiles/app.lock"));
-    assert_eq!(workspace.locked()["packages"].as_table().unwrap().len(), 4);
+    assert_eq!(workspace.ok("plan --json").json()["packages"].as_array().unwrap().len(), 4);
 }

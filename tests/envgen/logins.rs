@@ -9,7 +9,7 @@ use crate::support::{Fault, Server, Workspace, sha256};
 /// A workspace whose one package is in the mock registry, and the paths of that package's manifest and configuration.
 fn pushed() -> (Workspace, String, String) {
     let mut workspace = Workspace::new("packages.lib = '*'");
-    let key = workspace.recipe("lib", "").packages("default")["lib"]["key"].as_str().unwrap().to_owned();
+    let key = workspace.recipe("lib", "").keys("default")["lib"].clone();
     let config = json!({ "config": { "Labels": { "envgen.key": key } } }).to_string();
     let descriptor = json!({ "mediaType": "", "digest": format!("sha256:{}", sha256(&config)), "size": config.len() });
     let manifest = format!("/v2/envgen-cache/manifests/pkg-lib-{}", &key[..16]);

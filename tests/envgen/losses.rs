@@ -144,7 +144,7 @@ fn a_file_that_is_written_again_keeps_its_link_and_its_mode() {
     let workspace = Workspace::new("");
     workspace.ok("lock");
     workspace.sh("mv lockfiles/app.lock shared.lock; chmod 640 shared.lock; ln -s ../shared.lock lockfiles/app.lock");
-    workspace.image("env.NEW = '1'").ok("lock");
+    workspace.image("variants.new = {}").ok("lock");
     assert!(fs::symlink_metadata(workspace.path("lockfiles/app.lock")).unwrap().is_symlink());
-    assert_eq!(workspace.sh("stat --format %a shared.lock; grep --count NEW shared.lock"), "640\n1");
+    assert_eq!(workspace.sh("stat --format %a shared.lock; grep --count variants.new shared.lock"), "640\n1");
 }

@@ -26,6 +26,7 @@ mod logins;
 mod losses;
 mod mistakes;
 mod offline;
+mod out_dir;
 mod pipelines;
 mod planning;
 mod publishing;

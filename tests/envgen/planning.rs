@@ -53,7 +53,7 @@ fn the_projects_files_rerun_suites_and_other_files_nothing() {
     assert_has(&plan(&workspace, ""), &["src/main.c changed", "0 packages, 0 environments, 2 projects and 3 suites"]);
     assert_has(&plan(&workspace, "--nightly"), &["suite soak", "5 suites"]);
     workspace.write("src/main.c", "").edit("images/app.toml", "unit.run = \"true\"", "unit.run = \"false\"").ok("lock");
-    assert_has(&plan(&workspace, ""), &["the suite changed", "0 environments", "2 suites"]);
+    assert_has(&plan(&workspace, ""), &["the suite unit changed", "0 environments", "2 suites"]);
 }
 
 #[test]
@@ -79,7 +79,7 @@ fn the_order_of_the_packages_is_in_the_key_of_dev() {
     workspace.edit("images/app.toml", "app = ", "zoo = '*', app = ").ok("lock");
     workspace.commit();
     workspace.edit("images/app.toml", "app = ", "core = '*', app = ").ok("lock");
-    assert_has(&plan(&workspace, ""), &["another order", "[packages] changed", "0 packages, 1 environment"]);
+    assert_has(&plan(&workspace, ""), &["$CMAKE_PREFIX_PATH, $CPATH", "0 packages, 1 environment"]);
 }
 
 #[test]
@@ -88,4 +88,50 @@ fn what_cannot_be_planned_says_why() {
     workspace.fails("plan --since origin/main", 2).says(&["git knows no commit `origin/main`", "shallow clone"]);
     workspace.fails("plan --registry", 2).says(&["there is no registry"]);
     workspace.edit("images/app.toml", "5.2", "5.3").fails("plan --since HEAD", 1).says(&["is stale"]);
+}
+
+#[test]
+fn a_change_that_no_lock_shows_is_found_in_the_derivations() {
+    for (path, old, new, reason) in [
+        ("recipes/extra/recipe.toml", "\"true\"", "\"false\"", "its script changed"),
+        ("recipes/extra/recipe.toml", "[build]", "[build]\nargs = ['{{prefix}}']", "its args changed"),
+        ("images/app.toml", "variants", "env.A = 'a'\nvariants", "$A changed"),
+        ("images/app.toml", "build.script = \"true\"", "build.script = \"false\"", "[project] changed"),
+    ] {
+        let workspace = committed();
+        workspace.edit(path, old, new).ok("lock --check");
+        assert_has(&plan(&workspace, ""), &[&format!("  {reason}  ")]);
+    }
+}
+
+#[test]
+fn a_corrected_licence_compiles_and_tests_nothing() {
+    let workspace = committed();
+    workspace.edit("recipes/extra/recipe.toml", "apt.run", "license = 'MIT'\napt.run");
+    let plan = workspace.ok("plan --since HEAD --json").json();
+    assert_eq!(["packages", "environments", "suites"].map(|list| plan[list].to_string()), ["[]"; 3]);
+    assert_eq!((plan["projects"].as_array().unwrap().len(), &plan["projects"][0]["target"]), (1, &"artifacts".into()));
+    let stages = workspace.stages("-V large");
+    assert!(stages["runtime"].contains("licenses=\"MIT\"") && stages["steps-ship"].contains("(MIT)"));
+}
+
+#[test]
+fn only_the_executable_bit_of_a_mode_counts() {
+    let workspace = committed();
+    workspace.sh("chmod 600 src/main.c");
+    assert_has(&plan(&workspace, ""), &["nothing to build"]);
+    workspace.sh("chmod 700 src/main.c");
+    assert_has(&plan(&workspace, ""), &["src/main.c changed"]);
+    workspace.commit();
+    assert_has(&plan(&workspace, ""), &["nothing to build"]);
+}
+
+#[test]
+fn a_commit_whose_lock_was_stale_has_built_nothing() {
+    let workspace = committed();
+    workspace.edit("recipes/extra/recipe.toml", "libssl3", "gdb").commit();
+    workspace.ok("lock");
+    let planned =
+        workspace.ok("plan --since HEAD").says(&["lockfiles/app.lock was stale, so all of app counts as new"]);
+    assert_has(&planned.stdout, &["3 packages, 2 environments"]);
 }

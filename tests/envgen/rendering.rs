@@ -29,7 +29,10 @@ fn sources_from_the_context_change_only_the_seed_and_the_fetch_stages() {
     let workspace = workspace();
     let context = workspace.stages("--sources=context");
     let changed = differing(&workspace.stages(""), &context);
-    assert!(changed.split(' ').all(|stage| stage == "seed" || stage.starts_with("fetch-")), "{changed}");
+    assert!(
+        changed.split(' ').all(|stage| matches!(stage, "seed" | "downloader") || stage.starts_with("fetch-")),
+        "{changed}"
+    );
     assert!(!context.values().any(|text| text.contains("127.0.0.1") || text.contains("\nRUN --mount")));
 }
 
@@ -101,4 +104,32 @@ fn many_packages_share_layers_and_none_is_lost() {
     for index in 0..200 {
         assert_eq!(layers.matches(&format!("--from=pkg-p{index} ")).count(), 1);
     }
+}
+
+#[test]
+fn a_target_leaves_out_what_it_does_not_need() {
+    let workspace = workspace();
+    let whole = workspace.stages("");
+    for (target, has, lacks) in [
+        ("pkg-tool", "pkg-helper", "pkg-lib"),
+        ("base", "fetch-base", "downloader"),
+        ("dev", "pkg-tool", "build"),
+        ("runtime", "install", "suite-unit"),
+    ] {
+        let text = workspace.ok(&format!("render --target {target}")).stdout;
+        assert!(text.lines().rfind(|line| line.starts_with("FROM ")).unwrap().ends_with(&format!(" AS {target}")));
+        let stages = crate::support::stages(&text);
+        assert!(stages.contains_key(has) && !stages.contains_key(lacks), "{target}: {:?}", stages.keys());
+        assert!(stages.iter().all(|(stage, text)| whole[stage] == *text));
+    }
+    workspace.fails("render --target pkg-tol", 2).says(&["did you mean `pkg-tool`"]);
+    workspace.fails("render --target dev --format shell", 2).says(&["are for Dockerfiles"]);
+}
+
+#[test]
+fn it_opens_with_a_map_of_its_stages() {
+    let workspace = workspace();
+    workspace.ok("lock");
+    let text = workspace.ok("render").stdout;
+    insta::assert_snapshot!(text.split_once("\nARG ").unwrap().0);
 }

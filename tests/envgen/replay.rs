@@ -70,11 +70,7 @@ fn play(workspace: &Workspace, event: &str) -> String {
     work.sort();
     // As a list, so that nothing may be done twice.
     assert_eq!(work, Vec::from_iter(planned(&serde_json::from_str(&workspace.read("envgen-out/plan.json")).unwrap())));
-    if let Some(since) =
-        Some(workspace.run("plan --since HEAD~1 --json")).filter(|output| output.code == Some(0) && !work.is_empty())
-    {
-        assert_eq!(work, Vec::from_iter(planned(&since.json())));
-    }
+    assert_eq!(work, Vec::from_iter(planned(&workspace.ok("plan --since HEAD~1 --json").json())));
     work.join(", ")
 }
 
@@ -110,6 +106,7 @@ fn the_pipeline_does_what_the_plan_says() {
     workspace.write("envgen.toml", format!("registry = '{}'", registry.host)).write(".gitignore", "envgen-out");
     workspace.write("src/main", "first").ok("lock");
     workspace.ok("ci github");
+    workspace.sh("git init --quiet; git commit --quiet --allow-empty --message=empty");
 
     assert_eq!(
         play(&workspace, "main"),
@@ -124,10 +121,12 @@ fn the_pipeline_does_what_the_plan_says() {
 
     assert_eq!(play(&workspace, "main"), "");
     assert_eq!(play(workspace.write("README.md", "docs"), "main"), "");
+    let first = registry.digest("app", "one");
     assert_eq!(
         play(workspace.write("src/main", "second"), "main"),
         "project of one, project of two, unit of one, unit of two"
     );
+    assert_ne!(registry.digest("app", "one"), first);
 
     workspace.edit("recipes/b/recipe.toml", "cp /libours", "cp -v /libours").ok("lock");
     assert_eq!(play(&workspace, "main"), "b, dev of two, project of two, unit of two");
@@ -136,6 +135,7 @@ fn the_pipeline_does_what_the_plan_says() {
     workspace.publish("bookworm-security", "libours 2");
     workspace.ok("update libours");
     let before = registry.tags("envgen-cache");
+    assert!(!before.is_empty());
     assert_eq!(play(&workspace, "pull-request"), "b, dev of two, project of two, unit of two");
     assert!(workspace.read("envgen-out/plan.md").contains("libours updated"));
     assert_eq!((registry.tags("envgen-cache"), registry.tags("app").len()), (before, 2));

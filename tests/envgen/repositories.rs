@@ -106,7 +106,7 @@ fn chosen(workspace: &Workspace, prefix: &str) -> Option<String> {
 }
 
 fn locked(workspace: &Workspace, prefix: &str) -> String {
-    let debs = workspace.locked()["debs"].as_table().unwrap().clone();
+    let debs = workspace.debs();
     let ids = debs.keys().filter(|id| id.starts_with(prefix));
     ids.map(|id| id.trim_end_matches("_all")).collect::<Vec<_>>().join(" ")
 }

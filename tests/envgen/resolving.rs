@@ -99,7 +99,7 @@ fn a_second_provider_in_the_image_does_not_displace_the_pinned_one() {
         .edit("images/app.toml", "{ opencv", "{ a-jpeg = \"*\", opencv")
         .ok("lock");
     workspace.ok("lock --check");
-    let provider = || workspace.packages("default")["opencv"]["dependencies"]["jpeg"]["package"].to_string();
+    let provider = || workspace.lock()["variants"]["default"]["linux/amd64"]["providers"]["jpeg"].to_string();
     assert_eq!(provider(), "\"libjpeg-turbo\"");
     workspace.edit("images/app.toml", ", libjpeg-turbo = \"*\"", "");
     assert_eq!(provider(), "\"a-jpeg\"");

@@ -9,7 +9,20 @@ fn in_repository(args: &str) -> String {
 
 #[test]
 fn the_committed_locks_are_fresh() {
-    assert!(!in_repository("lock --all --check --json").contains("\"fresh\": false"));
+    let names = |folder: &str| {
+        let files = std::fs::read_dir(repository().join(folder)).unwrap().map(|entry| entry.unwrap().path());
+        std::collections::BTreeSet::from_iter(files.map(|path| path.file_stem().unwrap().to_str().unwrap().to_owned()))
+    };
+    assert_eq!(names("lockfiles"), names("images"));
+
+    // A lock of an older format, or with an older seed or built-in recipe, passes `--check` too.
+    let format = Workspace::new("").lock()["format"].clone();
+    for image in names("images") {
+        in_repository(&format!("lock {image} --check"));
+        assert_has(&in_repository(&format!("update {image} --recipes --dry-run --offline")), &["nothing to move"]);
+        let lock = std::fs::read_to_string(repository().join(format!("lockfiles/{image}.lock"))).unwrap();
+        assert_eq!(lock.parse::<toml::Table>().unwrap()["format"], format, "{image}");
+    }
 }
 
 #[test]
@@ -67,4 +80,27 @@ fn recipes_are_listed_outside_any_workspace() {
         &["jemalloc", "libjpeg-turbo", "nccl", "openblas", "opencv", "tensorrt", "cuda"],
     );
     assert_has(&workspace.ok("recipes blas").stdout, &["openblas: ", "no LAPACK", "threads = 128"]);
+}
+
+/// When this changes and the lock has not, every user rebuilds those stages. Say so in the changelog.
+#[test]
+fn the_keys_of_the_shipped_images() {
+    let plan: serde_json::Value = serde_json::from_str(&in_repository("plan --json")).unwrap();
+    let steps =
+        ["packages", "environments", "projects", "suites"].into_iter().flat_map(|list| plan[list].as_array().unwrap());
+    let line = |step: &serde_json::Value| {
+        let [id, target, name, key] =
+            ["id", "target", "name", "key"].map(|field| step[field].as_str().unwrap_or_default());
+        format!("{} {id} {}\n", &key[..16], if target == "build" && !name.is_empty() { name } else { target })
+    };
+    insta::assert_snapshot!(steps.map(line).collect::<String>());
+}
+
+#[test]
+fn people_can_read_the_lock_and_the_dockerfile_of_gpu_core() {
+    let lines = |path: std::path::PathBuf| std::fs::read_to_string(path).unwrap().lines().count();
+    assert!(lines(repository().join("lockfiles/gpu-core.lock")) <= 600);
+    let folder = tempfile::tempdir().unwrap();
+    in_repository(&format!("render -V cu124 --out-dir {}", folder.path().display()));
+    assert!(lines(folder.path().join("Dockerfile")) <= 500);
 }

@@ -30,17 +30,13 @@ fn project() -> Workspace {
 fn artifacts_load_elsewhere(engine: &str) {
     let workspace = project();
     workspace.ok(&format!("build --engine {engine} --target artifacts --output out"));
-    let script = "cd out; sha256sum --check SHA256SUMS; bin/app; ldd bin/app; cat BUILD-INFO.txt; python3 -m zipfile --list *.whl";
+    let script =
+        "cd out; sha256sum --check SHA256SUMS; ldd bin/app; cat BUILD-INFO.txt; python3 -m zipfile --list *.whl";
+    assert_eq!(workspace.sh("out/bin/app"), "1.3.1");
     let report = workspace.tool("bash", &["-ec", script]).ok().stdout;
     assert_has(
         &report,
-        &[
-            "1.3.1\n",
-            "out/bin/../lib/libz.so.1",
-            "out/bin/../lib/libgomp.so.1",
-            "package: zlib 1.3.1",
-            "app.libs/libz.so.1",
-        ],
+        &["out/bin/../lib/libz.so.1", "out/bin/../lib/libgomp.so.1", "package: zlib 1.3.1", "app.libs/libz.so.1"],
     );
 
     workspace.edit("images/app.toml", "artifacts.smoke", "artifacts.bundle = ['libz.*'], artifacts.smoke").ok("lock");
@@ -74,18 +70,19 @@ fn the_sbom_is_valid_and_lists_what_the_image_has() {
     let validate = "import sys; from cyclonedx.schema import SchemaVersion as V; from cyclonedx.validation.json import JsonStrictValidator as S
 sys.exit(S(V.V1_6).validate_str(open('sbom.json').read()))";
     let python = std::env::var("ENVGEN_TEST_PYTHON").expect("scripts/test names a Python with CycloneDX's validator");
-    for (stage, packages) in
-        [("dev", "; ls /opt/envgen | cut -d - -f 2- | sed 's/-/ /'"), ("runtime", "; echo unused 1; echo zlib 1.3.1")]
-    {
+    let inventory = r"dpkg-query --show --showformat '${Package} ${Version}\n'
+                      ls /opt/envgen | cut -d - -f 2- | sed 's/-/ /'";
+    // `runtime` has no file of `unused`, but the project was built with it, so it may be linked in.
+    for (stage, only_listed) in [("dev", &[][..]), ("runtime", &["unused 1"])] {
         let output = workspace.ok(&format!("sbom --target {stage}"));
         workspace.write("sbom.json", &output.stdout).tool(&python, &["-c", validate]).ok();
         let sbom = output.json();
         let components = sbom["components"].as_array().unwrap().iter();
         let listed: BTreeSet<String> =
             components.map(|item| format!("{} {}", item["name"], item["version"]).replace('"', "")).collect();
-        let found = workspace
-            .inside(stage, &format!("dpkg-query --show --showformat '${{Package}} ${{Version}}\\n'{packages}"));
-        assert_eq!(listed, found.lines().map(str::to_owned).collect());
+        let found: BTreeSet<String> = workspace.inside(stage, inventory).lines().map(str::to_owned).collect();
+        assert_eq!(Vec::from_iter(found.difference(&listed)), [""; 0], "{stage}");
+        assert_eq!(Vec::from_iter(listed.difference(&found)), only_listed, "{stage}");
 
         let edges = sbom["dependencies"].as_array().unwrap();
         let bash = edges.iter().find(|edge| edge["ref"].as_str().unwrap().starts_with("pkg:deb/debian/bash@")).unwrap();

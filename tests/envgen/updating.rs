@@ -28,8 +28,8 @@ fn outdated() -> Workspace {
 }
 
 fn debs(workspace: &Workspace) -> String {
-    let lock = workspace.locked();
-    let ids = lock["debs"].as_table().unwrap().keys().filter(|id| id.starts_with("ssl") || id.starts_with("asm"));
+    let debs = workspace.debs();
+    let ids = debs.keys().filter(|id| id.starts_with("ssl") || id.starts_with("asm"));
     ids.map(|id| id.trim_end_matches("_all")).collect::<Vec<_>>().join(" ")
 }
 
@@ -70,18 +70,22 @@ fn an_embedded_recipe_stays_until_recipes_are_updated() {
     let workspace = Workspace::new("packages.zlib = \"*\"");
     let lock = workspace.lock();
     // As an older envgen would have written it.
-    let digest = lock["recipes"]["zlib"]["recipe.toml"].as_str().unwrap();
-    let older = lock["files"][digest]["text"]
-        .as_str()
-        .unwrap()
-        .replace("\"--static\"", "\"--older\"")
-        .replace("when = \"static\"", "when = \"amd64\"");
-    let entry = format!("\n[files.{}]\ntext = {}\n", sha256(&older), toml::Value::from(&*older));
-    workspace.write(
+    let older =
+        |text: &str| text.replace("\"--static\"", "\"--older\"").replace("when = \"static\"", "when = \"amd64\"");
+    let recipe = &lock["recipes"]["zlib"];
+    let file = |(path, text): (&String, &toml::Value)| [path.clone(), older(text.as_str().unwrap())];
+    let strings = recipe["files"].as_table().unwrap().iter().flat_map(file);
+    let checksum = sha256(format!("d{}e", strings.map(|text| format!("{}:{text}", text.len())).collect::<String>()));
+    workspace.write(LOCK, older(&workspace.read(LOCK))).edit(
         LOCK,
-        workspace.read(LOCK).replace(&format!("= \"{digest}\""), &format!("= \"{}\"", sha256(&older))) + &entry,
+        recipe["checksum"].as_str().unwrap(),
+        &checksum[..16],
     );
 
+    let advice = ["the lock keeps other built-in recipes of zlib", "envgen update --recipes"];
+    workspace.ok("lock").says(&advice).says(&["is up to date"]);
+    let doctor = workspace.run("doctor");
+    assert_has(&(doctor.stdout + &doctor.stderr), &advice);
     assert_has(&workspace.stages("")["steps-pkg-zlib"], &["--older"]);
     assert_has(&workspace.ok("update --debs").stdout, &["nothing to move"]);
     assert_has(&workspace.ok("update --recipes").stdout, &["zlib: its args changed", "This rebuilds 1 of 1"]);
@@ -93,8 +97,8 @@ fn a_merge_keeps_the_pins_that_the_sides_do_not_dispute() {
     for style in ["--no-diff3", "--diff3"] {
         let workspace = outdated();
         let base = workspace.read(LOCK);
-        workspace.ok("update lib");
-        workspace.write("theirs", workspace.read(LOCK)).write("base", &base).write(LOCK, &base).ok("update ssl");
+        workspace.ok("update lib asm");
+        workspace.write("theirs", workspace.read(LOCK)).write("base", &base).write(LOCK, &base).ok("update other ssl");
         let mut git = Command::new("git");
         workspace.finish(git.args(["merge-file", style, LOCK, "base", "theirs"]).current_dir(workspace.path("")));
 
@@ -103,7 +107,7 @@ fn a_merge_keeps_the_pins_that_the_sides_do_not_dispute() {
         workspace.ok("lock --check");
         assert_eq!(
             (&*workspace.versions("default"), &*debs(&workspace)),
-            ("app 1, lib 2, other 1", "asm_1 ssl-dev_2 ssl_2")
+            ("app 1, lib 2, other 2", "asm_2 ssl-dev_2 ssl_2")
         );
     }
 }
@@ -122,4 +126,19 @@ fn a_merge_keeps_the_pins_of_a_variant_that_only_one_side_has() {
     with("variants.new.packages.a = \"*\"\nvariants.next = {}").recipe("a", "[versions.1]\n[versions.2]\n[versions.3]");
     workspace.ok("lock").says(&["the merge conflicts are resolved"]);
     assert_eq!([workspace.versions("old"), workspace.versions("new")], ["a 1", "a 2"]);
+}
+
+#[test]
+fn a_clean_merge_that_mixes_two_answers_is_noticed() {
+    let workspace = outdated();
+    let base = workspace.read(LOCK);
+    workspace.edit("images/app.toml", "packages", "apt.run = ['ssl']\npackages").ok("lock");
+    workspace.write("theirs", workspace.read(LOCK)).write("base", &base);
+    workspace.edit("images/app.toml", "apt.run = ['ssl']\n", "").write(LOCK, &base).ok("update ssl");
+    workspace.tool("git", &["merge-file", LOCK, "base", "theirs"]).ok();
+
+    workspace.edit("images/app.toml", "packages", "apt.run = ['ssl']\npackages");
+    workspace.fails("render", 1).says(&["is stale", "ssl"]);
+    workspace.ok("lock");
+    assert_eq!(debs(&workspace), "asm_1 ssl-dev_2 ssl_2");
 }

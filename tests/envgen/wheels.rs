@@ -76,7 +76,7 @@ fn publish(workspace: &Workspace, index: &str, wheels: &str) -> String {
 /// Locks, and returns where the wheels of `dev` are, pip's aside.
 fn pinned(workspace: &Workspace, variant: &str, arch: &str) -> String {
     let lock = workspace.lock();
-    let id = lock["variants"][variant][&format!("linux/{arch}")]["wheel-set"].as_str().unwrap();
+    let id = lock["variants"][variant][&format!("linux/{arch}")]["dev"]["wheels"].as_str().unwrap();
     let locations =
         lock["wheel-sets"][id]["wheels"].as_array().unwrap().iter().map(|wheel| wheel["location"].as_str().unwrap());
     locations.filter(|location| !location.starts_with("pypi:pip/")).collect::<Vec<_>>().join(" ")

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use crate::lockfile::{LockedVariant, Stage};
+use crate::derivation::Stage;
+use crate::resolve::LockedVariant;
 use crate::types::digest::Digest;
 use crate::types::name::Name;
 use crate::types::namespace::tag_safe;
@@ -48,7 +49,7 @@ impl CacheTag {
     pub fn published(image: &Name, view: LockedVariant<'_>, release: Option<&str>, stage: &Stage, key: Digest) -> Self {
         let release = release.map(|release| tag_safe(release).chars().take(48).collect::<String>());
         let arch = (view.platform != Platform::Amd64).then(|| view.platform.arch());
-        let parts = [Some(&**view.variant), release.as_deref(), (*stage == Stage::Dev).then_some("dev"), arch];
+        let parts = [Some(&**view.name), release.as_deref(), (*stage == Stage::Dev).then_some("dev"), arch];
         Self { repository: image.to_string(), tag: parts.into_iter().flatten().collect::<Vec<_>>().join("-"), key }
     }
 

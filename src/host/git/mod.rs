@@ -1,5 +1,6 @@
 //! Questions to the machine's git about the checkout that a workspace is in.
 
+mod blobs;
 mod revision;
 
 use std::collections::BTreeSet;
@@ -10,6 +11,7 @@ pub use self::revision::Revision;
 use crate::ecosystem::glob::ancestors;
 use crate::host::process::Logged as _;
 use crate::types::error::{Error, Result};
+use crate::types::text::verbatim;
 
 /// The folder alone says which repository is meant. In a hook, git's variables would say otherwise.
 fn command(folder: &Path, args: &[&str]) -> Command {
@@ -35,17 +37,23 @@ fn git(folder: &Path, args: &[&str]) -> Result<Vec<u8>> {
     if output.status.success() {
         Ok(output.stdout)
     } else {
-        Err(Error::failed(format!("git {} failed", args[0])).note(String::from_utf8_lossy(&output.stderr).trim()))
+        Err(Error::failed(format!("git {} failed", args[0])).note(verbatim(&output.stderr).trim()))
     }
 }
 
 fn line(folder: &Path, args: &[&str]) -> Result<String> {
-    Ok(String::from_utf8_lossy(&git(folder, args)?).trim_end_matches('\n').to_owned())
+    Ok(verbatim(&git(folder, args)?).trim_end_matches('\n').to_owned())
 }
 
 /// The path from the repository's root to a folder, if that is in one.
 pub fn prefix(folder: &Path) -> Option<String> {
     line(folder, &["rev-parse", "--show-prefix"]).ok()
+}
+
+/// Our side and theirs of a file that a merge has left unresolved.
+pub fn unmerged(folder: &Path, path: &str) -> Option<[Vec<u8>; 2]> {
+    let side = |stage: u8| git(folder, &["cat-file", "blob", &format!(":{stage}:./{path}")]).ok();
+    Some([side(2)?, side(3)?])
 }
 
 pub fn is_checkout(folder: &Path) -> bool {

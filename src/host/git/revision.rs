@@ -2,16 +2,22 @@
 //!
 //! It reads that commit's objects, and never asks git what has changed: many of git's settings would hide a change.
 
-use std::collections::BTreeMap;
+use std::cell::RefCell;
+use std::collections::{BTreeMap, btree_map};
 use std::io::{self, BufRead, BufReader, Read as _, Seek as _, Write as _};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
-use super::{cannot_run, command, git, is_checkout, line};
+use super::blobs::Blobs;
+use super::{cannot_run, command, is_checkout, line};
 use crate::host::tree::{Entry, Files};
+use crate::manifest::catalog::Tree;
+use crate::manifest::recipe::{self, Folder};
 use crate::manifest::selector::Selector;
 use crate::types::digest::Digest;
 use crate::types::error::{Error, Result};
+use crate::types::name::{Name, RelativePath};
+use crate::types::text::verbatim;
 
 /// As many as Linux follows.
 const MAX_LINKS: usize = 40;
@@ -20,6 +26,7 @@ const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/";
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
     File,
+    Executable,
     Link,
     /// One whose files cannot be had here.
     Submodule,
@@ -38,14 +45,17 @@ pub struct Revision {
     /// From there to the workspace.
     prefix: String,
     objects: BTreeMap<String, Object>,
+    /// By the path of their repository.
+    blobs: RefCell<BTreeMap<String, Blobs>>,
 }
 
 impl Revision {
     pub fn find(workspace: &Path, name: &str) -> Result<Self> {
-        let ask =
-            |flag: &str| line(workspace, &["rev-parse", flag]).map_err(|e| e.help("--since needs a git checkout"));
+        let place = line(workspace, &["rev-parse", "--show-toplevel", "--show-prefix"]);
+        let place = place.map_err(|error| error.help("--since needs a git checkout"))?;
+        let (root, prefix) = place.split_once('\n').unwrap_or((&place, ""));
         let mut revision =
-            Self { root: ask("--show-toplevel")?.into(), prefix: ask("--show-prefix")?, objects: BTreeMap::new() };
+            Self { root: root.into(), prefix: prefix.to_owned(), objects: BTreeMap::new(), blobs: RefCell::default() };
         let commit = line(workspace, &["rev-parse", "--verify", "--end-of-options", &format!("{name}^{{commit}}")]);
         let commit = commit.map_err(|_| {
             Error::invalid(format!("git knows no commit `{name}`"))
@@ -60,6 +70,7 @@ impl Revision {
             let Some((head, path)) = entry.split_once('\t') else { continue };
             let (path, id) = (format!("{repository}{path}"), head.rsplit(' ').next().unwrap_or_default());
             let kind = match head.split(' ').next() {
+                Some("100755") => Kind::Executable,
                 Some("120000") => Kind::Link,
                 Some("160000") => Kind::Submodule,
                 _ => Kind::File,
@@ -75,7 +86,11 @@ impl Revision {
     }
 
     fn blob(&self, object: &Object) -> Result<Vec<u8>> {
-        git(&self.root.join(&object.repository), &["cat-file", "blob", &object.id])
+        match self.blobs.borrow_mut().entry(object.repository.clone()) {
+            btree_map::Entry::Occupied(blobs) => blobs.into_mut(),
+            btree_map::Entry::Vacant(place) => place.insert(Blobs::open(&self.root.join(&object.repository))?),
+        }
+        .read(&object.id)
     }
 
     /// Follows the links that the commit had, from a path in the workspace. `None` if they leave the repository.
@@ -90,7 +105,7 @@ impl Revision {
                 _ => done.push(part),
             }
             if let Some(link) = self.objects.get(&done.join("/")).filter(|object| object.kind == Kind::Link) {
-                let target = String::from_utf8_lossy(&self.blob(link)?).into_owned();
+                let target = verbatim(&self.blob(link)?).into_owned();
                 links += 1;
                 if target.starts_with('/') || links > MAX_LINKS {
                     return Ok(None);
@@ -103,8 +118,15 @@ impl Revision {
     }
 
     /// A file of the workspace, if the commit had it.
-    pub fn read(&self, path: &str) -> Result<Option<Vec<u8>>> {
+    pub fn file(&self, path: &str) -> Result<Option<Vec<u8>>> {
         self.resolve(path)?.and_then(|path| self.objects.get(&path)).map(|object| self.blob(object)).transpose()
+    }
+
+    /// The paths in a folder of the workspace, but for the hidden ones.
+    fn paths_in(&self, folder: &str) -> Result<Vec<&str>> {
+        let Some(folder) = self.resolve(folder)?.map(|folder| folder + "/") else { return Ok(Vec::new()) };
+        let paths = self.objects.range(folder.clone()..).map_while(|(path, _)| path.strip_prefix(&folder));
+        Ok(paths.filter(|path| !path.split('/').any(|name| name.starts_with('.'))).collect())
     }
 
     /// The project's files, as a checkout of the commit would have them. `now` are those on disk.
@@ -131,7 +153,7 @@ impl Revision {
             let entries = entries(&folder, objects.iter().map(|(.., object)| *object))?;
             for ((name, path, object), mut entry) in objects.into_iter().zip(entries) {
                 // A checkout can convert a file, such as its line ends.
-                if object.kind == Kind::File
+                if object.kind != Kind::Link
                     && now.get(name).is_some_and(|now| *now != entry)
                     && is_converted_alike
                     && index.id(path) == Some(&object.id)
@@ -149,6 +171,27 @@ impl Revision {
         let own = self.objects.iter().filter(|(_, object)| object.repository == repository);
         let then = own.map(|(path, object)| (&path[repository.len()..], &object.id));
         then.filter(is_attributes).eq(ids.iter().map(|(path, id)| (path.as_str(), id)).filter(is_attributes))
+    }
+}
+
+impl Tree for Revision {
+    fn recipe_names(&self) -> Result<Vec<Name>> {
+        let mut names: Vec<Name> =
+            self.paths_in("recipes")?.into_iter().filter_map(|path| path.split('/').next()?.parse().ok()).collect();
+        names.dedup();
+        Ok(names)
+    }
+
+    fn recipe(&self, name: &Name) -> Result<Option<Folder>> {
+        let (root, mut folder) = (format!("recipes/{name}"), Folder::new());
+        for path in self.paths_in(&root)? {
+            folder.extend(self.file(&format!("{root}/{path}"))?.map(|bytes| (path.to_owned(), bytes)));
+        }
+        Ok(folder.contains_key(recipe::FILE_NAME).then_some(folder))
+    }
+
+    fn read(&self, path: &RelativePath) -> Result<Vec<u8>> {
+        self.file(path)?.ok_or_else(|| Error::invalid(format!("there was no file {path}")))
     }
 }
 
@@ -177,7 +220,7 @@ fn converted(repository: &Path, path: &str, object: &Object) -> Option<Entry> {
         let text = str::from_utf8(output.stdout.strip_prefix(LFS_POINTER)?).ok()?;
         text.lines().find_map(|line| line.strip_prefix("oid ")?.parse().ok())
     };
-    Some(Entry::File(pointee().unwrap_or_else(|| Digest::of(&output.stdout))))
+    Some(Entry::file(pointee().unwrap_or_else(|| Digest::of(&output.stdout)), object.kind == Kind::Executable))
 }
 
 /// One for each object. One that a partial clone lacks is equal to no file.
@@ -210,9 +253,9 @@ fn next_entry(reader: &mut impl BufRead, object: &Object) -> io::Result<Entry> {
     let entry = if object.kind == Kind::Link {
         let mut target = Vec::new();
         reader.take(size).read_to_end(&mut target)?;
-        Entry::Link(String::from_utf8_lossy(&target).into_owned())
+        Entry::Link(verbatim(&target).into_owned())
     } else {
-        Entry::File(Digest::of_reader(reader.take(size))?)
+        Entry::file(Digest::of_reader(reader.take(size))?, object.kind == Kind::Executable)
     };
     reader.skip_until(b'\n')?;
     Ok(entry)

@@ -9,10 +9,11 @@ use serde::Serialize;
 
 pub use self::root::{Node, Root};
 use self::rules::{Auditor, hides_driver};
+use crate::derivation::Stages;
 use crate::ecosystem::abi_policy::AbiPolicy;
 use crate::ecosystem::elf::Elf;
-use crate::lockfile::{LockedVariant, Package};
-use crate::render::PROJECT_PREFIX;
+use crate::resolve::environment::PROJECT_PREFIX;
+use crate::resolve::environment::Package;
 use crate::types::platform::Platform;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -47,7 +48,8 @@ pub struct Report {
 /// A program or library, with its path.
 type Binary<'a> = (&'a str, &'a Elf);
 
-pub fn audit(root: &Root, view: LockedVariant<'_>, ceiling: Option<&AbiPolicy>) -> Report {
+pub fn audit(root: &Root, stages: &Stages<'_>, ceiling: Option<&AbiPolicy>) -> Report {
+    let view = stages.variant;
     let machine =
         if view.platform == Platform::Amd64 { goblin::elf::header::EM_X86_64 } else { goblin::elf::header::EM_AARCH64 };
     let binaries = |folder: &str| -> Vec<Binary<'_>> {
@@ -66,8 +68,12 @@ pub fn audit(root: &Root, view: LockedVariant<'_>, ceiling: Option<&AbiPolicy>) 
     if project.is_empty() {
         project = [binaries("/build"), binaries("/src")].concat();
     }
-    let packages: Vec<(&Package, Vec<Binary<'_>>)> =
-        view.dev_packages().into_iter().map(|package| (package, binaries(&package.prefix()))).collect();
+    let packages: Vec<(&Package, Vec<Binary<'_>>)> = view
+        .environment
+        .dev_packages()
+        .into_iter()
+        .map(|package| (package, binaries(stages.prefixes.of(&package.name))))
+        .collect();
     let all: Vec<Binary<'_>> = packages.iter().flat_map(|(_, files)| files).chain(&project).copied().collect();
 
     let mut auditor = Auditor::new(root, view);
@@ -88,12 +94,14 @@ pub fn audit(root: &Root, view: LockedVariant<'_>, ceiling: Option<&AbiPolicy>) 
             auditor.symbol_versions(file, elf, ceiling, "build on an older `suite` under [base], or raise `glibc`")
         });
     }
-    if let Some(ceiling) = ceiling.filter(|_| !project.is_empty()) {
+    if let Some(ceiling) = ceiling
+        && !project.is_empty()
+    {
         auditor.bundled(&shipped, ceiling);
     }
     project.iter().for_each(|(file, elf)| auditor.compiled_code(file, elf));
     for (package, files) in &packages {
-        if package.inputs.gpu_architectures.is_empty() {
+        if package.gpu_architectures.is_empty() {
             auditor.vendor_code(package, files);
         } else {
             files.iter().for_each(|(file, elf)| auditor.compiled_code(file, elf));

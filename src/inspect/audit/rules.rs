@@ -9,7 +9,8 @@ use super::{Binary, Finding, Rule};
 use crate::ecosystem::abi_policy::AbiPolicy;
 use crate::ecosystem::elf::{DeviceCode, Elf};
 use crate::ecosystem::gpu::NVIDIA;
-use crate::lockfile::{LockedVariant, Package};
+use crate::resolve::LockedVariant;
+use crate::resolve::environment::Package;
 use crate::types::error::list;
 use crate::types::version::Version;
 
@@ -105,7 +106,7 @@ impl<'a> Auditor<'a> {
     }
 
     pub fn needs(&mut self, file: &str, loads: &[Load<'_>]) {
-        let at_run_time = self.view.environment.project.as_ref().filter(|_| !file.starts_with("/opt/envgen/"));
+        let at_run_time = if file.starts_with("/opt/envgen/") { None } else { self.view.environment.project.as_ref() };
         let at_run_time = at_run_time.map(|project| self.view.lock.installed(&project.debs));
         for &Load { name, found, .. } in loads.iter().filter(|load| load.by == file) {
             let deb = found.and_then(|path| self.owners.get(path));
@@ -175,8 +176,7 @@ impl<'a> Auditor<'a> {
     /// The libraries of `.deb` packages that `artifacts` would take along.
     pub fn bundled(&mut self, loaded: &BTreeSet<&str>, ceiling: &AbiPolicy) {
         let (lock, Some(project)) = (self.view.lock, &self.view.environment.project) else { return };
-        let base = lock.chain(&project.debs).filter_map(|set| set.parent.as_ref()).last().unwrap_or(&project.debs);
-        let base: BTreeSet<&str> = lock.installed(base).into_keys().collect();
+        let base: BTreeSet<&str> = lock.installed(self.view.base()).into_keys().collect();
         for (file, elf) in loaded.iter().filter_map(|file| self.root.elf(file)) {
             let matches = |patterns: &BTreeSet<String>| {
                 patterns
@@ -234,7 +234,7 @@ impl<'a> Auditor<'a> {
         let code: BTreeSet<DeviceCode> = files.iter().flat_map(|(_, elf)| &elf.device_code).copied().collect();
         let first = files.iter().find(|(_, elf)| !elf.device_code.is_empty());
         if let Some(((file, _), lacking)) = first.zip(self.lacking(&code, DeviceCode::runs_on)) {
-            let name = &package.inputs.name;
+            let name = &package.name;
             let problem = format!("{name} has device code for {}, and none that runs on {lacking}", describe(&code));
             self.report(
                 file,

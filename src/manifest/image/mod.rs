@@ -11,7 +11,7 @@ use crate::ecosystem::abi_policy::AbiPolicy;
 use crate::ecosystem::distro::Distro;
 use crate::manifest::script::Script;
 use crate::manifest::shorthand::{OneOrMore, ValueOrTable};
-use crate::manifest::spec::{Build, Conditional, Repository, Runtime, Source, Suite};
+use crate::manifest::spec::{Build, Conditional, Repository, Runtime, Source, TestSuite};
 use crate::types::condition::Scalar;
 use crate::types::document::{Document, Origin, drop_removed};
 use crate::types::error::{Error, Result, list};
@@ -51,7 +51,7 @@ pub struct Variant {
     pub gpu: Gpu,
     pub project: Option<Project>,
     #[serde(default)]
-    pub tests: BTreeMap<Name, Suite>,
+    pub tests: BTreeMap<Name, TestSuite>,
     #[serde(default)]
     pub runtime: Runtime,
     /// The newest symbol versions that binaries may need.

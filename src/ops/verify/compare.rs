@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Difference, Layer, Place};
 use crate::build::store::LocalImage;
+use crate::derivation::Stage;
 use crate::inspect::host_leaks::differing_strings;
-use crate::lockfile::Stage;
 use crate::types::digest::Digest;
 use crate::types::error::Result;
 

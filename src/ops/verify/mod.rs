@@ -12,10 +12,12 @@ use crate::build::GlobalContext;
 use crate::build::builder::{Builder, Settings};
 use crate::build::store::LocalImage;
 use crate::build::unit::BuildUnit;
+use crate::derivation::Stage;
+use crate::derivation::Stages;
 use crate::host::tree;
 use crate::inspect::host_leaks::{Needle, needles};
-use crate::lockfile::{LockedVariant, Stage};
 use crate::types::error::Result;
+use crate::types::name::Name;
 
 #[derive(Serialize)]
 pub struct Report {
@@ -23,7 +25,8 @@ pub struct Report {
     pub engine: String,
     pub images: Vec<Pair>,
     pub differences: Vec<Difference>,
-    pub traces: Vec<Trace>,
+    #[serde(rename = "traces")]
+    pub host_leaks: Vec<HostLeak>,
 }
 
 #[derive(Serialize)]
@@ -43,7 +46,7 @@ pub struct Difference {
 }
 
 #[derive(Serialize)]
-pub struct Trace {
+pub struct HostLeak {
     #[serde(flatten)]
     pub place: Place,
     pub kind: &'static str,
@@ -62,7 +65,7 @@ pub struct Place {
 /// A layer of one of the images.
 #[derive(Clone, Copy)]
 struct Layer<'a> {
-    view: LockedVariant<'a>,
+    stages: &'a Stages<'a>,
     stage: &'a Stage,
     index: usize,
 }
@@ -70,12 +73,12 @@ struct Layer<'a> {
 impl Layer<'_> {
     fn place(&self, file: Option<&str>) -> Place {
         let holds =
-            |prefix: String| file.and_then(|file| file.strip_prefix(&prefix)).is_some_and(|rest| rest.starts_with('/'));
-        let package = self.view.packages().into_iter().find(|package| holds(package.prefix()));
+            |prefix: &str| file.and_then(|file| file.strip_prefix(prefix)).is_some_and(|rest| rest.starts_with('/'));
+        let package = self.stages.variant.environment.packages.keys().find(|name| holds(self.stages.prefixes.of(name)));
         Place {
             stage: self.stage.to_string(),
             layer: Some(self.index + 1),
-            package: package.map(|package| package.inputs.name.to_string()),
+            package: package.map(Name::to_string),
             file: file.map(str::to_owned),
         }
     }
@@ -87,13 +90,13 @@ pub fn verify(
     settings: Settings<'_>,
     package: Option<&str>,
 ) -> Result<Report> {
-    let view = unit.view;
+    let view = unit.variant;
     let mut builder = Builder::new(gctx, unit, settings)?;
     let mut stages = vec![Stage::Dev, Stage::Test, Stage::Runtime];
-    stages.retain(|stage| view.stages().contains(stage));
+    stages.retain(|stage| unit.stages.get(stage).is_some());
     if let Some(name) = package {
-        stages = vec![Stage::Package(view.package_named(name)?.inputs.name.clone())];
-        view.inputs(&stages[0]).iter().try_for_each(|input| builder.image(input).map(drop))?;
+        stages = vec![Stage::Package(view.package_named(name)?.name.clone())];
+        unit.stages.inputs(&stages[0]).iter().try_for_each(|input| builder.image(input).map(drop))?;
     }
 
     let today = || TimeZone::UTC.to_datetime(Timestamp::now()).date();
@@ -108,15 +111,15 @@ pub fn verify(
 
     let engine = builder.engine.describe();
     let mut report =
-        Report { reproducible: false, engine, images: Vec::new(), differences: Vec::new(), traces: Vec::new() };
+        Report { reproducible: false, engine, images: Vec::new(), differences: Vec::new(), host_leaks: Vec::new() };
     let mut seen = BTreeSet::new();
     for ((stage, first), second) in stages.iter().zip(&first).zip(&second) {
         let [a, b] = [first, second].map(|image| format!("sha256:{}", image.digest()));
         report.images.push(Pair { stage: stage.to_string(), first: a, second: b });
         for (index, (a, b)) in first.manifest.layers.iter().zip(&second.manifest.layers).enumerate() {
-            let layer = Layer { view, stage, index };
+            let layer = Layer { stages: &unit.stages, stage, index };
             if seen.insert((a.digest, b.digest)) {
-                report.traces.extend(search(first, layer, &needles, &unit.tree)?);
+                report.host_leaks.extend(search(first, layer, &needles, &unit.tree)?);
                 report.differences.extend(compare::layers([first, second], layer)?);
             }
         }
@@ -126,19 +129,19 @@ pub fn verify(
             report.differences.extend(compare::configurations([first, second], stage)?);
         }
     }
-    report.reproducible = report.traces.is_empty() && report.images.iter().all(|pair| pair.first == pair.second);
+    report.reproducible = report.host_leaks.is_empty() && report.images.iter().all(|pair| pair.first == pair.second);
     Ok(report)
 }
 
 /// `inputs` are the project's own files, which may well mention today.
-fn search(image: &LocalImage, layer: Layer<'_>, needles: &[Needle], inputs: &tree::Files) -> Result<Vec<Trace>> {
+fn search(image: &LocalImage, layer: Layer<'_>, needles: &[Needle], inputs: &tree::Files) -> Result<Vec<HostLeak>> {
     // What comes out of .deb files is pinned, and the lock's slice lists their versions, of which many are dates.
     let is_pinned = |path: &str| {
         ["/var/lib/dpkg/", "/usr/local/share/envgen/"].iter().any(|folder| path.starts_with(folder))
             || path.starts_with("/usr/") && !path.starts_with("/usr/local/")
             || path.strip_prefix("/src/").is_some_and(|path| inputs.contains_key(path))
     };
-    let mut traces = Vec::new();
+    let mut host_leaks = Vec::new();
     image.walk(&image.manifest.layers[layer.index], |mut entry| {
         if !is_pinned(&entry.path) {
             let bytes = entry.bytes()?;
@@ -149,7 +152,7 @@ fn search(image: &LocalImage, layer: Layer<'_>, needles: &[Needle], inputs: &tre
                 })
                 .collect();
             found.dedup_by_key(|(kind, _)| *kind);
-            traces.extend(found.into_iter().map(|(kind, text)| Trace {
+            host_leaks.extend(found.into_iter().map(|(kind, text)| HostLeak {
                 place: layer.place(Some(&entry.path)),
                 kind,
                 text,
@@ -157,5 +160,5 @@ fn search(image: &LocalImage, layer: Layer<'_>, needles: &[Needle], inputs: &tre
         }
         Ok(())
     })?;
-    Ok(traces)
+    Ok(host_leaks)
 }

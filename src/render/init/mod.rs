@@ -6,10 +6,12 @@ use std::rc::Rc;
 use serde::Deserialize;
 use serde_json::json;
 
+use crate::manifest::build_system::BuildSystem;
 use crate::manifest::recipe::Recipe;
 use crate::render::handlebars;
 use crate::types::digest::Digest;
 use crate::types::document::Document;
+use crate::types::error::list;
 use crate::types::error::{Error, Result};
 use crate::types::location::Location;
 use crate::types::version::Version;
@@ -100,11 +102,12 @@ fn version_in(file_name: &str) -> Option<Version> {
 
 /// `top` has the names of the files at the top of the archive, if it could be read.
 pub fn recipe(location: &Location, sha256: Digest, top: &BTreeSet<String>) -> String {
-    let systems =
-        [("CMakeLists.txt", "cmake"), ("configure", "autotools"), ("configure.ac", "autotools"), ("Makefile", "make")];
-    let build = match systems.iter().find(|(file, _)| top.contains(*file)) {
-        Some((_, system)) => format!("system = \"{system}\""),
-        None => "# No build system was found. Name one as `system` in place of this: cmake, autotools or make.\nscript = 'cp --archive . \"$PREFIX\"'".to_owned(),
+    let build = match BuildSystem::detect(top) {
+        Some(system) => format!("system = \"{}\"", system.name),
+        None => format!(
+            "# No build system was found. Name one as `system` in place of this: {}.\nscript = 'cp --archive . \"$PREFIX\"'",
+            list(BuildSystem::names())
+        ),
     };
     let version = version_in(&location.file_name()).map_or("0".to_owned(), |version| version.to_string());
     let url = quoted([&location.to_string().replace("{{", "{{{{")]);

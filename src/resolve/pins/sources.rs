@@ -1,152 +1,64 @@
 //! Pins sources: files by their digests, and git repositories by their commits.
 
-use super::Deriver;
-use super::context::Context;
-use crate::lockfile::{Checkout, Lock, Owner, Source};
-use crate::manifest::spec::{self, Format};
+use super::Pinner;
+use crate::lockfile::{self, Checkout, Lock, Owner};
+use crate::resolve::Upgrade;
+use crate::resolve::environment::{Revision, Source, SourceKind};
 use crate::types::digest::Digest;
-use crate::types::document::Origin;
 use crate::types::error::Result;
 use crate::types::location::Location;
-use crate::types::name::RelativePath;
-use crate::types::remote::{Extent, Remote};
-use crate::types::template::Template;
+use crate::types::remote::Commit;
 
-impl Deriver<'_> {
-    pub(super) fn sources(
-        &mut self,
-        context: &Context<'_>,
-        owner: Owner<'_>,
-        sources: &[spec::Source],
-        origin: &Origin,
-    ) -> Result<Vec<Source>> {
-        let mut pinned = Vec::new();
-        for (index, source) in sources.iter().enumerate() {
-            let origin = origin.key(index);
-            if !context.scope.holds(source.when.as_ref(), || origin.clone())? {
-                continue;
-            }
-            if let Some(url) = &source.git {
-                pinned.extend(self.repository(context, owner, source, url, &origin)?);
-                continue;
-            }
-            if source.rev.is_some() || source.submodules.is_some() || source.lfs.is_some() {
-                return Err(origin
-                    .invalid("`rev`, `submodules` and `lfs` are for a git source")
-                    .help("name its URL in `git`"));
-            }
-            let location = |(index, url): (usize, &Template)| {
-                let origin = origin.key("urls").key(index);
-                context.text(url, &origin)?.parse().map_err(|why: String| origin.invalid(why))
-            };
-            let urls: Vec<Location> = source.urls.iter().enumerate().map(location).collect::<Result<_>>()?;
-            let (format, dest) = placement(source, &urls, &origin)?;
-            let sha256 = source.sha256.map_or_else(|| self.find_digest(owner, &urls, &origin), Ok)?;
-            pinned.push(Source { sha256, format, dest, urls });
-        }
-        Ok(pinned)
-    }
+fn add_file(lock: &mut Lock, owner: &Owner, urls: &[Location], sha256: Digest, found: bool) {
+    lock.sources.entry(owner.clone()).or_default().insert(lockfile::Source { urls: urls.to_vec(), sha256, found });
+}
 
-    /// One source for the repository, and one for each submodule.
-    fn repository(
-        &mut self,
-        context: &Context<'_>,
-        owner: Owner<'_>,
-        source: &spec::Source,
-        url: &Template,
-        origin: &Origin,
-    ) -> Result<Vec<Source>> {
-        if !source.urls.is_empty() || source.sha256.is_some() || source.unpack.is_some() {
-            let error = origin.invalid("a git source has no `urls`, `sha256` or `unpack`");
-            return Err(error.help("remove them; `rev` can be a whole commit"));
-        }
-        let remote: Remote =
-            context.text(url, &origin.key("git"))?.parse().map_err(|why: String| origin.key("git").invalid(why))?;
-        let revision = source
-            .rev
-            .as_ref()
-            .ok_or_else(|| origin.invalid("missing key `rev`").help("name a tag, a branch or a commit"))?;
-        let revision = context.text(revision, &origin.key("rev"))?;
-        let extent = Extent { submodules: source.submodules != Some(false), lfs: source.lfs != Some(false) };
-        let checkouts =
-            self.checkouts(owner, &remote, &revision, extent).map_err(|error| error.at(origin.place("")))?;
-        let place = |Checkout { path, location, sha256 }: Checkout| {
-            let dest = format!("{}/{path}", source.dest.as_deref().unwrap_or("."));
-            let dest = dest.parse().map_err(|why: String| origin.key("dest").invalid(why))?;
-            Ok(Source { sha256, format: Format::Tar, dest, urls: vec![location] })
-        };
-        checkouts.into_iter().map(place).collect()
-    }
-
-    /// A git source keeps its commit for as long as it keeps its owner's version, its URL and its `rev`.
-    fn checkouts(
-        &mut self,
-        owner: Owner<'_>,
-        remote: &Remote,
-        revision: &str,
-        extent: Extent,
-    ) -> Result<Vec<Checkout>> {
-        let owner = owner.to_string();
-        let alone = if extent.submodules { "" } else { " alone" };
-        let pointers = if extent.lfs { "" } else { " pointers" };
-        let name = format!("{remote} {revision}{alone}{pointers}");
-
-        let (mut known, mut commit) = (None, None);
-        for (other, checkouts) in
-            [self.old, &self.lock].into_iter().filter_map(|lock| lock.checkouts.get(&owner)).flatten()
-        {
-            if other.split(' ').take(2).eq([&**remote, revision])
-                && let Some(Checkout { location: Location::Git(_, pinned), .. }) = checkouts.first()
-            {
-                commit.get_or_insert(pinned);
-                if *other == name {
-                    known.get_or_insert(checkouts);
-                }
+/// Enters a source if its manifest or the old lock pins it.
+pub(super) fn keep(lock: &mut Lock, owner: &Owner, source: &Source, old: &Lock, upgrade: &Upgrade) {
+    match &source.what {
+        SourceKind::File { urls, sha256: Some(declared), .. } => add_file(lock, owner, urls, *declared, false),
+        _ if upgrade.has_sources_of(owner) => {}
+        SourceKind::File { urls, .. } => {
+            if let Some(sha256) = old.found(owner, urls) {
+                add_file(lock, owner, urls, sha256, true);
             }
         }
-        let checkouts = match known {
-            Some(checkouts) => checkouts.clone(),
-            None => self.outside.checkouts(remote, commit.map_or(revision, |commit| commit), extent)?,
-        };
-        self.lock.checkouts.entry(owner).or_default().insert(name, checkouts.clone());
-        Ok(checkouts)
-    }
-
-    /// A source without `sha256` keeps its pin for as long as it keeps its owner's version and its first URL.
-    fn find_digest(&mut self, owner: Owner<'_>, urls: &[Location], origin: &Origin) -> Result<Digest> {
-        let owner = owner.to_string();
-        let known = |lock: &Lock| lock.found.get(&owner)?.get(urls.first()?).copied();
-        let digest = match known(self.old).or_else(|| known(&self.lock)) {
-            Some(digest) => digest,
-            None => self.outside.digest(urls).map_err(|error| error.at(origin.place("it has no sha256 yet")))?,
-        };
-        self.lock.found.entry(owner).or_default().extend(urls.first().map(|url| (url.clone(), digest)));
-        Ok(digest)
+        SourceKind::Git(revision) => {
+            let known = old.checkouts.get(owner).and_then(|all| all.get_key_value(&revision.id()));
+            if let Some((id, checkouts)) = known.filter(|(_, checkouts)| !checkouts.is_empty()) {
+                lock.checkouts.entry(owner.clone()).or_default().insert(id.clone(), checkouts.clone());
+            }
+        }
     }
 }
 
-/// How a source is unpacked, and where to.
-fn placement(source: &spec::Source, urls: &[Location], origin: &Origin) -> Result<(Format, RelativePath)> {
-    let names: Vec<String> = urls.iter().map(Location::file_name).collect();
-    let name = names.first().ok_or_else(|| origin.invalid("this source has no URL").help("add one to `urls`"))?;
-    let format = match (source.unpack, names.iter().find_map(|name| Format::of_archive(name))) {
-        (Some(false), _) => Format::File,
-        (_, Some(format)) => format,
-        (None, None) if !name.contains(".tar.") => Format::File,
-        _ => {
-            let error = origin.invalid(format!("envgen cannot tell how to unpack {name}"));
-            return Err(
-                error.help("name its kind at the end of the URL, as in ...#/name.tar.gz, or set `unpack = false`")
-            );
+/// Enters a source that [`keep`] could not.
+pub(super) fn pin(lock: &mut Lock, owner: &Owner, source: &Source, pinner: &mut Pinner<'_>) -> Result<()> {
+    match &source.what {
+        SourceKind::File { sha256: Some(_), .. } => {}
+        SourceKind::File { urls, .. } => {
+            let found = lock.found(owner, urls).map_or_else(|| pinner.source.digest(urls), Ok);
+            let sha256 = found.map_err(|error| error.at(source.origin.place("it has no sha256 yet")))?;
+            add_file(lock, owner, urls, sha256, true);
         }
-    };
-    let mut dest = source.dest.clone().unwrap_or_else(|| "./".to_owned());
-    if format == Format::File && (dest == "." || dest.ends_with('/')) {
-        // The name is in the key, which the order of mirrors must not change.
-        if name.is_empty() || names.iter().any(|other| other != name) {
-            return Err(origin.invalid("the URLs do not give this file one name").help("give it one with `dest`"));
+        SourceKind::Git(revision) if lock.checkouts.get(owner).is_some_and(|all| all.contains_key(&revision.id())) => {}
+        SourceKind::Git(revision) => {
+            let before = if pinner.upgrade.has_sources_of(owner) { None } else { commit(pinner.old, owner, revision) };
+            let wanted = before.or_else(|| commit(lock, owner, revision)).map_or(&*revision.name, |commit| commit);
+            let checkouts = pinner.source.checkouts(&revision.remote, wanted, revision.extent);
+            let checkouts = checkouts.map_err(|error| error.at(source.origin.place("")))?;
+            lock.checkouts.entry(owner.clone()).or_default().insert(revision.id(), checkouts);
         }
-        dest = format!("{dest}/{name}");
     }
-    Ok((format, dest.parse().map_err(|why: String| origin.key("dest").invalid(why))?))
+    Ok(())
+}
+
+/// A git source keeps its commit for as long as it keeps its owner's version, its URL and its `rev`.
+fn commit<'a>(lock: &'a Lock, owner: &Owner, revision: &Revision) -> Option<&'a Commit> {
+    let mut all = lock.checkouts.get(owner)?.iter();
+    let (_, checkouts) = all.find(|(id, _)| id.split(' ').take(2).eq([&*revision.remote, &revision.name]))?;
+    match checkouts.first() {
+        Some(Checkout { location: Location::Git(_, commit), .. }) => Some(commit),
+        _ => None,
+    }
 }

@@ -17,6 +17,11 @@ pub struct Scope<'a> {
 }
 
 impl Scope<'_> {
+    /// The table of the recipe, or else of the image.
+    pub fn origin(&self) -> &Origin {
+        self.own.map_or(&self.target.variant.origin, |node| &node.release.origin)
+    }
+
     /// `origin` is the table that has the `when`.
     pub fn holds(&self, when: Option<&Condition>, origin: impl FnOnce() -> Origin) -> Result<bool> {
         let Some(when) = when else { return Ok(true) };

@@ -5,8 +5,8 @@ use crate::ecosystem::distro::Distro;
 use crate::ecosystem::gpu::NVIDIA;
 use crate::manifest::catalog::Catalog;
 use crate::manifest::image::{Base, Variant};
-use crate::manifest::kit::{self, Kit};
 use crate::manifest::recipe::Recipe;
+use crate::manifest::tools::{DistroRelease, TOOLS};
 use crate::types::error::{Result, list};
 use crate::types::name::Name;
 use crate::types::platform::Platform;
@@ -19,7 +19,7 @@ pub struct Target<'a> {
     pub catalog: &'a Catalog<'a>,
     pub distro: Distro,
     pub suite_name: &'a Name,
-    pub suite: kit::Suite,
+    pub suite: &'static DistroRelease,
     pub base_image: Option<&'a BaseImage>,
     /// In the image's order, each with the way the image spells it.
     pub architectures: Vec<(Version, String)>,
@@ -31,12 +31,11 @@ impl<'a> Target<'a> {
         variant: &'a Variant,
         platform: Platform,
         catalog: &'a Catalog<'a>,
-        kit: &'a Kit,
         base_image: Option<&'a BaseImage>,
     ) -> Result<Self> {
         let (distro, suite_name) = system(variant, base_image)?;
-        let mut suites = kit.suites_of(distro)?;
-        let suite = suites.remove(suite_name).ok_or_else(|| {
+        let suites = &TOOLS.releases[&distro];
+        let suite = suites.get(suite_name).ok_or_else(|| {
             let error = variant.base_origin().invalid(format!("unknown {distro} suite `{suite_name}`"));
             error.suggest(suite_name, suites.keys())
         })?;

@@ -8,7 +8,6 @@ use proptest::test_runner::RngSeed;
 use super::*;
 use crate::manifest::catalog::{Catalog, Recipes};
 use crate::manifest::image::Image;
-use crate::manifest::kit::Kit;
 use crate::types::document::Document;
 use crate::types::platform::Platform;
 
@@ -169,9 +168,8 @@ impl Model {
         let text =
             format!("base = {{ distro = 'debian', suite = 'bookworm' }}\n{}", wants_text("packages", &self.roots));
         let image = Image::parse("app".parse().unwrap(), &Document::new("app.toml", text.as_bytes())?)?;
-        let ((name, variant), catalog, kit) =
-            (image.variant(None)?, Catalog::new(&recipes, BTreeMap::new()), Kit::new(None)?);
-        let nodes = resolve(&Target::new(name, variant, Platform::Amd64, &catalog, &kit, None)?, preferences)?.nodes;
+        let ((name, variant), catalog) = (image.variant(None)?, Catalog::new(&recipes, BTreeMap::new()));
+        let nodes = resolve(&Target::new(name, variant, Platform::Amd64, &catalog, None)?, preferences)?.nodes;
         let entry = |(name, node): (&Name, &Node)| {
             (
                 name[1..].parse().unwrap(),

@@ -190,14 +190,37 @@ impl Workspace {
         self.read("lockfiles/app.lock").parse().unwrap()
     }
 
+    /// The lock's `.deb` files, each by `NAME_VERSION_ARCH`.
+    pub fn debs(&self) -> toml::Table {
+        let debs = self.locked()["debs"].as_table().unwrap().clone();
+        debs.into_iter().map(|(label, deb)| (label.replace(' ', "_"), deb)).collect()
+    }
+
+    /// Locks, and returns the digest of the first source of `lib 1`.
+    #[track_caller]
+    pub fn source_pin(&self) -> String {
+        self.lock()["sources"]["lib 1"][0]["sha256"].as_str().unwrap().to_owned()
+    }
+
     /// Locks, and returns the entries of a variant's packages.
     #[track_caller]
     pub fn packages(&self, variant: &str) -> BTreeMap<String, toml::Value> {
         let lock = self.lock();
-        let ids = lock["variants"][variant]["linux/amd64"].get("packages").and_then(toml::Value::as_table);
-        ids.into_iter()
-            .flatten()
-            .map(|(name, id)| (name.clone(), lock["packages"][id.as_str().unwrap()].clone()))
+        let packages = lock["variants"][variant]["linux/amd64"].get("packages").and_then(toml::Value::as_table);
+        packages.cloned().into_iter().flatten().collect()
+    }
+
+    /// Locks, and returns the key of each package of a variant.
+    #[track_caller]
+    pub fn keys(&self, variant: &str) -> BTreeMap<String, String> {
+        self.ok("lock");
+        let graph = self.ok(&format!("graph --json -V {variant}")).json();
+        let text = |package: &serde_json::Value, field: &str| package[field].as_str().unwrap().to_owned();
+        graph["packages"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|package| (text(package, "name"), text(package, "key")))
             .collect()
     }
 

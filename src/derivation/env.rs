@@ -1,0 +1,95 @@
+//! The variables by which a stage finds its packages.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Prefixes;
+use crate::lockfile::WheelSet;
+use crate::manifest::tools::TOOLS;
+use crate::resolve::LockedVariant;
+use crate::resolve::environment::{Package, Variables};
+use crate::types::version::Version;
+
+/// The values of each variable, the winning one last.
+pub struct Env<'a>(BTreeMap<&'a str, Vec<String>>);
+
+/// Where a prefix has its Python modules.
+fn modules(prefix: &str, set: &WheelSet) -> String {
+    format!("{prefix}/lib/python{}/site-packages", set.interpreter.python.series(2))
+}
+
+impl<'a> Env<'a> {
+    /// Starts from the lists of a base image, which an assignment would otherwise replace.
+    pub fn of_base(variant: LockedVariant<'a>) -> Self {
+        let mut env = Self(BTreeMap::new());
+        for (variable, search) in &TOOLS.search_paths {
+            search.after.iter().for_each(|after| env.add(variable, after.clone()));
+        }
+        for (variable, value) in variant.base_image().into_iter().flat_map(|(_, image)| &image.env) {
+            if TOOLS.separator(variable).is_some() && !value.contains(char::is_control) {
+                env.add(variable, value.clone());
+            }
+        }
+        env
+    }
+
+    /// A virtual environment. `prefix` is where the stage's own modules go.
+    pub fn add_python(&mut self, set: &WheelSet, prefix: &str) {
+        self.add("PATH", format!("{}/bin", TOOLS.python.home));
+        self.add("PYTHONPATH", modules(prefix, set));
+    }
+
+    /// Each is searched before those that precede it.
+    pub fn add_search_paths<'p>(&mut self, prefixes: impl DoubleEndedIterator<Item = &'p str> + Clone) {
+        for (variable, search) in &TOOLS.search_paths {
+            let mut folders = Vec::new();
+            for prefix in prefixes.clone().rev() {
+                let inside =
+                    |folder: &String| if folder.is_empty() { prefix.to_owned() } else { format!("{prefix}/{folder}") };
+                folders.extend(search.folders.iter().map(inside));
+            }
+            if !folders.is_empty() {
+                self.add(variable, format!("{}{}", search.before, folders.join(":")));
+            }
+        }
+    }
+
+    pub fn add_architectures(&mut self, architectures: &[Version]) {
+        if !architectures.is_empty() {
+            let names: Vec<String> = architectures.iter().map(ToString::to_string).collect();
+            TOOLS.gpu_variables.iter().for_each(|(variable, separator)| self.add(variable, names.join(separator)));
+        }
+    }
+
+    pub fn add_exports(&mut self, package: &'a Package, variant: LockedVariant<'_>, prefixes: &Prefixes) {
+        if package.has_modules
+            && let Some((_, set)) = variant.wheels(Some(&package.name))
+        {
+            self.add("PYTHONPATH", modules(prefixes.of(&package.name), set));
+        }
+        self.add_all(&package.exports, prefixes);
+    }
+
+    pub fn add_all(&mut self, variables: &'a Variables, prefixes: &Prefixes) {
+        variables.iter().for_each(|(variable, value)| self.add(variable, prefixes.fill(value)));
+    }
+
+    pub fn add(&mut self, variable: &'a str, value: String) {
+        self.0.entry(variable).or_default().push(value);
+    }
+
+    pub fn finish(self) -> impl Iterator<Item = (&'a str, String)> {
+        self.0.into_iter().map(|(variable, mut values)| {
+            let value = match TOOLS.separator(variable) {
+                // An empty element of a search path would mean the current folder.
+                Some(":") => {
+                    let mut seen = BTreeSet::new();
+                    let folders = values.iter().rev().flat_map(|value| value.split(':'));
+                    folders.filter(|folder| !folder.is_empty() && seen.insert(*folder)).collect::<Vec<_>>().join(":")
+                }
+                Some(separator) => values.join(separator),
+                None => values.pop().unwrap_or_default(),
+            };
+            (variable, value)
+        })
+    }
+}

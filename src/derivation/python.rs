@@ -1,0 +1,30 @@
+//! The stages that make a virtual environment.
+
+use super::fetch::Downloader;
+use super::model::{Derivation, Fetched, File, Graph, Operation, Parent, StageId, Topic};
+use super::scripts;
+use super::shell::Assignments;
+use crate::lockfile::{PinnedFile, WheelSet};
+use crate::manifest::tools::TOOLS;
+
+/// The stage `python-USER`.
+pub fn install(graph: &mut Graph, downloader: Downloader, parent: StageId, set: &WheelSet, user: &str) -> StageId {
+    let (name, home) = (format!("python-{user}"), &TOOLS.python.home);
+    let fetched = set.wheels.iter().filter_map(|wheel| Fetched::of(PinnedFile::Wheel(wheel))).collect();
+    let lines =
+        set.wheels.iter().map(|wheel| format!("{} {} {}\n", wheel.sha256, wheel.name, wheel.location.file_name()));
+    let names = File::new("wheels", Topic::Derived, lines.collect::<String>());
+    let mounts = [
+        scripts::mount(graph, "python", scripts::OWN),
+        scripts::steps(graph, &name, vec![names]),
+        downloader.mount(graph, &name, vec![fetched]),
+    ];
+    let run = Operation::run(&["bash", "/run/envgen/scripts/install.sh", home], mounts);
+    graph.add(Derivation::new(name, Parent::Stage(parent), [run]).comment(format!("A virtual environment in {home}.")))
+}
+
+/// What makes pip install into a build's prefix.
+pub fn set_pip(inputs: &mut Assignments, prefix: &str) {
+    inputs.export(Topic::Derived, "PIP_PREFIX", prefix);
+    TOOLS.python.build_env.iter().for_each(|(variable, value)| inputs.export(Topic::Derived, variable, value));
+}

@@ -1,0 +1,53 @@
+//! envgen's own scripts. Each folder of `scripts/` is mounted as a whole.
+
+use include_dir::{Dir, include_dir};
+
+use super::model::{Derivation, FILES, File, Graph, Mount, StageId, Topic};
+use super::shell::Assignments;
+use crate::ecosystem::gpu::NVIDIA;
+
+static SCRIPTS: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/src/derivation/scripts");
+
+/// Where a script finds those beside it, its own inputs, and its downloads.
+pub const OWN: &str = "/run/envgen/scripts";
+pub const STEPS: &str = "/run/envgen/steps";
+pub const DOWNLOADS: &str = "/run/envgen/downloads";
+
+pub fn topic() -> Topic {
+    Topic::part("envgen's scripts")
+}
+
+pub fn files(folder: &str) -> Vec<File> {
+    let file = |file: &include_dir::File<'_>| {
+        File::new(file.path().file_name().unwrap_or_default().display().to_string(), topic(), file.contents())
+    };
+    let mut files: Vec<File> = SCRIPTS.get_dir(folder).into_iter().flat_map(Dir::files).map(file).collect();
+    if matches!(folder, "build" | "ship") {
+        files.push(driver());
+    }
+    files.sort_by(|a, b| a.name.cmp(&b.name));
+    files
+}
+
+/// `driver/driver.sh`, with the facts that it needs.
+fn driver() -> File {
+    let mut facts = Assignments::default();
+    facts.rows(topic(), "driver_libraries", [&NVIDIA.driver.libraries]);
+    facts.rows(topic(), "driver_stubs", [&NVIDIA.driver.stubs]);
+    let functions = files("driver").into_iter().flat_map(|file| file.bytes());
+    File::new("driver.sh", topic(), facts.into_file("").bytes().into_iter().chain(functions).collect::<Vec<u8>>())
+}
+
+pub(super) fn stage(graph: &mut Graph, folder: &str) -> StageId {
+    let name = format!("scripts-{folder}");
+    graph.shared(&name, |_| Derivation::of_files(&name, files(folder)))
+}
+
+pub(super) fn mount(graph: &mut Graph, folder: &str, target: &str) -> Mount {
+    Mount::bind(stage(graph, folder), FILES, target)
+}
+
+/// Mounts the stage `steps-USER`, with these files.
+pub(super) fn steps(graph: &mut Graph, user: &str, files: Vec<File>) -> Mount {
+    Mount::bind(graph.add(Derivation::of_files(format!("steps-{user}"), files)), FILES, STEPS)
+}

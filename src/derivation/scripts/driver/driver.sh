@@ -1,0 +1,18 @@
+# shellcheck shell=bash
+# What is known of the GPU driver, which comes from the machine that runs an image. envgen sets the two lists above.
+declare -a _driver_libraries _driver_stubs
+
+is_driver_library() {
+  local pattern
+  # shellcheck disable=SC2053 # It is a pattern.
+  for pattern in "${_driver_libraries[@]}"; do [[ $1 != $pattern ]] || return 0; done
+  return 1
+}
+
+# driver_stubs PREFIX...: prints the stand-ins that these prefixes have for its libraries.
+driver_stubs() {
+  local prefix stub
+  for prefix; do
+    for stub in "${_driver_stubs[@]}"; do [[ ! -e $prefix/$stub ]] || echo "$prefix/$stub"; done
+  done
+}

@@ -1,0 +1,82 @@
+//! What envgen itself brings to an image. The facts are in `tools.toml`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
+
+use serde::Deserialize;
+
+use super::build_system::BuildSystem;
+use super::spec::Format;
+use crate::ecosystem::distro::Distro;
+use crate::ecosystem::python::Wheel;
+use crate::types::document::built_in;
+use crate::types::name::{Name, Variable};
+use crate::types::version::Version;
+
+pub static TOOLS: LazyLock<Tools> = LazyLock::new(|| built_in(include_str!("tools.toml")));
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Tools {
+    pub seed: String,
+    pub own_files: Vec<String>,
+    pub dev_system: &'static BuildSystem,
+    pub releases: BTreeMap<Distro, BTreeMap<Name, DistroRelease>>,
+    pub debs: Debs,
+    pub unpacker: Unpacker,
+    pub unpackers: BTreeMap<Format, BTreeSet<String>>,
+    pub python: Python,
+    pub search_paths: BTreeMap<Variable, SearchPath>,
+    lists: BTreeMap<String, BTreeSet<Variable>>,
+    pub gpu_variables: BTreeMap<Variable, String>,
+}
+
+#[derive(Deserialize)]
+pub struct DistroRelease {
+    pub glibc: Version,
+    pub gcc: Vec<Version>,
+    pub base: BTreeSet<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Debs {
+    pub seed: BTreeSet<String>,
+    pub downloader: BTreeSet<String>,
+    pub git: BTreeSet<String>,
+    pub compilers: BTreeSet<String>,
+    pub patch: BTreeSet<String>,
+    pub runtime: BTreeSet<String>,
+    pub packager: BTreeSet<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Unpacker {
+    pub suite: Name,
+    pub debs: BTreeSet<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Python {
+    pub debs: BTreeSet<String>,
+    /// The `.deb` package whose version is that of Python.
+    pub interpreter: String,
+    pub home: String,
+    pub pip: Wheel,
+    pub build_env: BTreeMap<Variable, String>,
+}
+
+#[derive(Deserialize)]
+pub struct SearchPath {
+    pub folders: Vec<String>,
+    #[serde(default)]
+    pub before: String,
+    pub after: Option<String>,
+}
+
+impl Tools {
+    /// What joins the values that several packages give a variable, if it is a list.
+    pub fn separator(&self, variable: &str) -> Option<&str> {
+        self.lists.iter().find(|(_, variables)| variables.contains(variable)).map(|(separator, _)| separator.as_str())
+    }
+}

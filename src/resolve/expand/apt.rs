@@ -1,0 +1,60 @@
+//! What a stage asks apt for.
+
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use super::context::Context;
+use crate::ecosystem::deb::normalise_request;
+use crate::manifest::spec::Conditional;
+use crate::manifest::tools::TOOLS;
+use crate::resolve::environment::{Source, SourceKind};
+use crate::resolve::trace::Trace;
+use crate::resolve::versions::Scope;
+use crate::types::document::Origin;
+use crate::types::error::Result;
+use crate::types::template::Template;
+
+/// A list of `.deb` packages in a recipe or an image.
+pub fn requests(
+    context: &Context<'_>,
+    list: &[Conditional<Template>],
+    origin: &Origin,
+    purpose: &str,
+    trace: &mut Trace,
+) -> Result<BTreeSet<String>> {
+    let mut requests = BTreeSet::new();
+    for (template, origin) in context.scope.select(list, origin)? {
+        let request = normalise_request(&context.text(template, &origin)?, context.scope.target.platform);
+        let request = request.map_err(|why| origin.invalid(why))?;
+        trace.request(context.scope, &request, purpose, origin);
+        requests.insert(request);
+    }
+    Ok(requests)
+}
+
+/// What it takes to unpack and patch. `origin` is the table that has the sources.
+pub fn unpackers(
+    scope: Scope<'_>,
+    sources: &[Source],
+    patches: &[Rc<[u8]>],
+    origin: &Origin,
+    trace: &mut Trace,
+) -> BTreeSet<String> {
+    let mut requests = BTreeSet::new();
+    let mut add = |debs: &BTreeSet<String>, key: &str| {
+        for request in debs.iter().filter(|request| requests.insert((*request).clone())) {
+            trace.request(scope, request, &format!("for its {key}"), origin.key(key));
+        }
+    };
+    for source in sources {
+        if let SourceKind::File { format, .. } = &source.what
+            && let Some(debs) = TOOLS.unpackers.get(format)
+        {
+            add(debs, "sources");
+        }
+    }
+    if !patches.is_empty() {
+        add(&TOOLS.debs.patch, "patches");
+    }
+    requests
+}

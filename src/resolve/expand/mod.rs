@@ -1,0 +1,118 @@
+//! Makes a variant's manifests concrete for the packages that were chosen, and collects the questions of its stages.
+
+mod apt;
+mod context;
+mod driver;
+mod exports;
+mod package;
+mod project;
+mod python;
+mod questions;
+mod repositories;
+mod sources;
+mod steps;
+mod suites;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use self::context::Context;
+use self::package::Needs;
+pub(super) use self::questions::{AskedDebs, AskedWheels, Questions};
+use super::environment::Environment;
+use super::trace::Trace;
+use super::versions::{Resolution, Scope, Target};
+use crate::manifest::tools::TOOLS;
+use crate::types::error::Result;
+use crate::types::name::Name;
+
+pub(super) fn environment(
+    target: &Target<'_>,
+    resolution: &Resolution,
+    questions: &mut Questions,
+) -> Result<Environment> {
+    let (variant, nodes) = (target.variant, &resolution.nodes);
+    let image = Scope { target, nodes, own: None };
+    let mut trace = Trace::of_graph(image);
+    let base = questions.base(target);
+    let repositories = repositories::of_image(image)?;
+
+    let (mut packages, mut passed) = (BTreeMap::new(), BTreeMap::new());
+    for name in &resolution.order {
+        let context = Context::of_package(image, &nodes[name]);
+        let (own, to_dependents) = package::needs(&context, &nodes[name], &passed, &mut trace)?;
+        let stage = package::Stage { base: &base, own, passed: &to_dependents, repositories: &repositories };
+        packages.insert(name.clone(), package::package(&context, &nodes[name], stage, questions, &mut trace)?);
+        passed.insert(name.clone(), to_dependents);
+    }
+    exports::check_agreement(nodes, &packages)?;
+
+    let mut requested: BTreeMap<Name, Name> = BTreeMap::new();
+    for (name, node) in nodes {
+        let of_image = node.requirements.iter().filter(|requirement| requirement.by.is_none());
+        requested.extend(of_image.map(|requirement| (requirement.name.clone(), name.clone())));
+    }
+    let context = Context::of_image(image, &requested);
+
+    let origin = variant.origin.key("apt");
+    let to_run = apt::requests(&context, &variant.apt.run, &origin.key("run"), "to run", &mut trace)?;
+    let mut needs = Needs { to_run, repositories, ..Needs::default() };
+    requested.values().for_each(|name| needs.include(&passed[name]));
+    let project = match &variant.project {
+        Some(project) => Some(project::project(&context, project, &base, &needs, questions, &mut trace)?),
+        None => None,
+    };
+    let suites = suites::all(&context, &requested, &mut trace)?;
+
+    let mut requests: BTreeSet<String> = &needs.to_run | &needs.to_build;
+    requests.extend(apt::requests(&context, &variant.apt.build, &origin.key("build"), "to build", &mut trace)?);
+    requests.extend(apt::requests(&context, &variant.apt.dev, &origin.key("dev"), "for people", &mut trace)?);
+    if let Some(steps) = project.as_ref().map(|project| &project.build) {
+        let origin = variant.origin.key("project");
+        requests.extend(apt::unpackers(image, &steps.sources, &steps.patches, &origin, &mut trace));
+        requests.extend(steps.system.iter().flat_map(|system| system.toolchains()).flat_map(|(_, debs)| debs.clone()));
+    }
+    for (name, suite) in &suites {
+        requests.extend(apt::unpackers(image, &suite.sources, &[], &variant.origin.key("tests").key(name), &mut trace));
+    }
+    for (_, there) in TOOLS.dev_system.toolchains() {
+        requests.retain(|request| !there.contains(request));
+    }
+    let python = python::of_dev(&context, needs.python, &mut trace)?;
+    if python.is_some() {
+        requests.extend(python::debs(image, &mut trace));
+    }
+    let tools = questions.toolchain(target, &base, Some(TOOLS.dev_system));
+    let dev = questions.own_debs(image, &tools, requests, &needs.repositories);
+    if let Some(requirements) = python {
+        questions.wheels(image, &dev, requirements);
+    }
+
+    let (seed, unpacker) = questions.seed(target, &base);
+    let mut environment = Environment {
+        seed,
+        unpacker,
+        downloader: String::new(),
+        dev,
+        packages,
+        gpu_architectures: target.sorted_architectures(),
+        env: exports::expand(&context, &variant.env, &variant.origin.key("env"))?,
+        requested,
+        project,
+        suites,
+        trace,
+    };
+    environment.downloader = downloader(image, &base, &mut environment, questions);
+    driver::check(target, nodes, &environment)?;
+    Ok(environment)
+}
+
+fn downloader(image: Scope<'_>, base: &str, environment: &mut Environment, questions: &mut Questions) -> String {
+    let mut requests = TOOLS.debs.downloader.clone();
+    if environment.sources().flat_map(|(_, sources)| sources).any(|source| sources::needs_git(&source.what)) {
+        for request in &TOOLS.debs.git {
+            environment.trace.request(image, request, "to fetch", image.target.variant.base_origin());
+            requests.insert(request.clone());
+        }
+    }
+    questions.shared(image.target, "downloader", Some(base), &requests)
+}

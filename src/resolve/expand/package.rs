@@ -1,0 +1,186 @@
+//! From a node of the graph to a package.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::context::Context;
+use super::exports::{self, distinct_variables};
+use super::{Questions, apt, python, repositories, sources, steps};
+use crate::ecosystem::deb::Repository;
+use crate::ecosystem::python::{Requirements, project_of};
+use crate::manifest::recipe::{self, Kind};
+use crate::manifest::tools::TOOLS;
+use crate::resolve::environment::{Check, Package, Steps};
+use crate::resolve::trace::Trace;
+use crate::resolve::versions::Node;
+use crate::types::document::Origin;
+use crate::types::error::{Error, Result};
+use crate::types::name::{Name, RelativePath};
+
+/// What a stage needs of apt and of Python.
+#[derive(Default)]
+pub struct Needs {
+    /// The `.deb` packages whose libraries are loaded.
+    pub to_run: BTreeSet<String>,
+    pub to_build: BTreeSet<String>,
+    pub repositories: BTreeSet<Repository>,
+    pub python: Option<Requirements>,
+}
+
+impl Needs {
+    pub fn include(&mut self, other: &Self) {
+        self.to_run.extend(other.to_run.iter().cloned());
+        self.to_build.extend(other.to_build.iter().cloned());
+        self.repositories.extend(other.repositories.iter().cloned());
+        if let Some(python) = &other.python {
+            self.python.get_or_insert_default().include(python);
+        }
+    }
+}
+
+fn beside<'a>(Node { recipe, .. }: &'a Node, path: &RelativePath, origin: &Origin) -> Result<&'a Vec<u8>> {
+    recipe.folder.get(&**path).ok_or_else(|| {
+        origin.invalid(format!("there is no file {path} beside the recipe")).suggest(path, recipe.folder.keys())
+    })
+}
+
+/// What its own stage needs, and what it passes on to those that depend on it. `passed` has that of its dependencies.
+pub fn needs(
+    context: &Context<'_>,
+    node: &Node,
+    passed: &BTreeMap<Name, Needs>,
+    trace: &mut Trace,
+) -> Result<(Needs, Needs)> {
+    let (release, origin) = (&node.release, &node.release.origin);
+    let key = |path: &RelativePath, origin: &Origin| beside(node, path, origin).cloned();
+    let mut passes = Needs {
+        to_run: apt::requests(context, &release.apt.run, &origin.key("apt").key("run"), "to run", trace)?,
+        to_build: apt::requests(
+            context,
+            &release.exports.apt,
+            &origin.key("exports").key("apt"),
+            "to be built on",
+            trace,
+        )?,
+        repositories: repositories::concrete(context, &release.apt.repositories, origin, key)?,
+        python: None,
+    };
+    let mut own = Needs {
+        to_run: passes.to_run.clone(),
+        to_build: apt::requests(context, &release.apt.build, &origin.key("apt").key("build"), "to build", trace)?,
+        repositories: passes.repositories.clone(),
+        python: None,
+    };
+    if let Some(recipe::Python { build, run }) = &release.python {
+        let origin = origin.key("python");
+        python::require(context, build, &origin.key("build"), own.python.get_or_insert_default(), trace)?;
+        if let Some(run) = run {
+            python::require(context, run, &origin.key("run"), passes.python.get_or_insert_default(), trace)?;
+        }
+    }
+    for (package, kind) in node.dependencies.values() {
+        own.include(&passed[package]);
+        if *kind == Kind::Run {
+            passes.include(&passed[package]);
+        }
+    }
+    if let Some(python) = &mut own.python {
+        passes.python.iter().for_each(|run| python.include(run));
+        python::inherit_indexes(context.scope, python)?;
+        own.to_build.extend(python::debs(context.scope, trace));
+    }
+    Ok((own, passes))
+}
+
+/// What a package's stage stands on.
+pub struct Stage<'a> {
+    pub base: &'a str,
+    pub own: Needs,
+    pub passed: &'a Needs,
+    /// The image's.
+    pub repositories: &'a BTreeSet<Repository>,
+}
+
+pub fn package(
+    context: &Context<'_>,
+    node: &Node,
+    stage: Stage<'_>,
+    questions: &mut Questions,
+    trace: &mut Trace,
+) -> Result<Package> {
+    let (scope, target, release, origin) = (context.scope, context.scope.target, &node.release, &node.release.origin);
+    if release.uses_gpu && target.architectures.is_empty() {
+        let message = format!("{node} compiles GPU code, but the variant `{}` names no architecture", target.name);
+        return Err(Error::invalid(message)
+            .at(origin.key("uses-gpu").place(""))
+            .help("add them to the image: gpu = { architectures = [\"75\", \"90\"] }"));
+    }
+    distinct_variables(node.options.keys(), "OPT", &origin.key("options"))?;
+    let names = node.dependencies.iter().flat_map(|(asked, (package, _))| [asked, package]);
+    distinct_variables(names, "DEP", &origin.key("dependencies"))?;
+    let build = own_steps(context, node, trace)?;
+
+    let Stage { base, own, passed, repositories } = stage;
+    let (mut requests, repositories) = (&own.to_run | &own.to_build, repositories | &own.repositories);
+    requests.extend(apt::unpackers(scope, &build.sources, &build.patches, origin, trace));
+    let tools = questions.toolchain(target, base, build.system);
+    let debs = questions.own_debs(scope, &tools, requests, &repositories);
+    let run_debs = questions.own_debs(scope, base, &passed.to_run | &TOOLS.debs.runtime, &repositories);
+    if let Some(requirements) = own.python {
+        questions.wheels(scope, &debs, requirements);
+    }
+
+    Ok(Package {
+        name: node.recipe.name.clone(),
+        version: node.version.clone(),
+        options: node.options.clone(),
+        dependencies: node.dependencies.clone(),
+        debs,
+        run_debs,
+        has_modules: release.python.as_ref().is_some_and(|python| python.run.is_some()),
+        imports: passed.python.iter().flat_map(|python| &python.requests).map(|line| project_of(line)).collect(),
+        gpu_architectures: if release.uses_gpu { target.sorted_architectures() } else { Vec::new() },
+        gcc: release.supports.gcc.as_ref().and_then(|supported| target.gcc(supported)).cloned(),
+        build,
+        check: release
+            .check
+            .as_ref()
+            .map(|check| Check { script: check.script.clone(), driver_stubs: check.driver_stubs }),
+        exports: exports::expand(context, &release.exports.env, &origin.key("exports").key("env"))?,
+        runtime: exports::runtime(context, &release.runtime, &origin.key("runtime"))?,
+        license: release.license.clone(),
+        restricted: release.redistributable == Some(false),
+    })
+}
+
+/// The recipe's steps, with what the image adds to them.
+fn own_steps(context: &Context<'_>, node: &Node, trace: &mut Trace) -> Result<Steps> {
+    let (target, Node { recipe, release, .. }) = (context.scope.target, node);
+    let origin = &release.origin;
+    let mut steps = steps::steps(context, &release.build, &origin.key("build"), trace)?;
+    for (path, origin) in context.scope.select(&release.patches, &origin.key("patches"))? {
+        steps.patches.push(steps::patch(beside(node, path, &origin)?));
+    }
+    for (path, origin) in context.scope.select(&release.files, &origin.key("files"))? {
+        steps.files.insert(path.clone(), steps::with_unix_line_ends(beside(node, path, &origin)?));
+    }
+
+    let mut written = (&release.sources, origin.key("sources"));
+    for requirement in node.requirements.iter().filter(|requirement| requirement.by.is_none()) {
+        let (request, origin) = (&target.variant.packages[&requirement.name], requirement.origin(target));
+        steps.args.extend(steps::args(context, &request.args, &origin.key("args"), trace)?);
+        steps.patches.extend(steps::workspace_patches(context, &request.patches, &origin.key("patches"))?);
+        match &request.sources {
+            Some(_) if requirement.name != recipe.name => {
+                let message = format!("`{}` is not a recipe, so it has no sources", requirement.name);
+                return Err(origin
+                    .key("sources")
+                    .invalid(message)
+                    .help(format!("name the package itself: {}", recipe.name)));
+            }
+            Some(own) => written = (own, origin.key("sources")),
+            None => {}
+        }
+    }
+    steps.sources = sources::sources(context, written.0, &written.1)?;
+    Ok(steps)
+}

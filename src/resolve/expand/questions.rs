@@ -1,0 +1,182 @@
+//! What an image's stages ask of the solvers. The deb sets form a tree: the base, toolchains on it, and each stage's own
+//! requests on those.
+
+use std::collections::BTreeSet;
+
+use crate::ecosystem::deb::{Flavour, Repository};
+use crate::ecosystem::distro::Distro;
+use crate::ecosystem::python::Requirements;
+use crate::lockfile::{self, DebQuestion, System, User};
+use crate::manifest::build_system::BuildSystem;
+use crate::manifest::tools::TOOLS;
+use crate::resolve::versions::{Node, Scope, Target};
+use crate::types::document::Origin;
+use crate::types::name::{Name, RelativePath};
+use crate::types::version::Version;
+
+#[derive(Default)]
+pub struct Questions {
+    /// Each after its parent, and each once.
+    pub debs: Vec<AskedDebs>,
+    ids: BTreeSet<String>,
+    /// One for each stage that has Python.
+    pub wheels: Vec<AskedWheels>,
+}
+
+/// A question, and what it takes to put it to the solver.
+pub struct AskedDebs {
+    pub id: String,
+    pub question: DebQuestion,
+    /// Files with the keys that sign the distribution's indexes, in place of its own.
+    pub keys: Vec<RelativePath>,
+    /// With their keys.
+    pub repositories: BTreeSet<Repository>,
+    pub flavour: Option<Flavour>,
+    /// The first stage that asks.
+    pub user: User,
+    /// That stage's `[apt]` and its name, unless the requests are envgen's own.
+    pub blame: Option<(Origin, String)>,
+}
+
+pub struct AskedWheels {
+    pub user: User,
+    pub requirements: Requirements,
+    /// The deb set that has the interpreter.
+    pub debs: String,
+    pub glibc: Version,
+    /// What the names of wheels start with that hold another copy of one of the variant's packages.
+    pub copies: Vec<(String, Name, Version)>,
+    pub origin: Origin,
+}
+
+fn user(target: &Target<'_>, package: Option<&Node>) -> User {
+    let package = package.map(|node| node.recipe.name.clone());
+    User { variant: target.name.clone(), platform: target.platform, package }
+}
+
+/// From the distribution alone.
+fn plain(target: &Target<'_>, parent: Option<&str>, requests: BTreeSet<String>) -> AskedDebs {
+    let base = &target.variant.base;
+    let system = System {
+        distro: target.distro,
+        suite: target.suite_name.clone(),
+        platform: target.platform,
+        components: base.components.clone(),
+        image: base.image.clone(),
+    };
+    let parent = parent.map(str::to_owned);
+    AskedDebs {
+        id: String::new(),
+        question: DebQuestion { system, parent, repositories: BTreeSet::new(), flavour: None, requests },
+        keys: base.keys.clone(),
+        repositories: BTreeSet::new(),
+        flavour: None,
+        user: user(target, None),
+        blame: None,
+    }
+}
+
+/// The image's CUDA: its package's, or else its base image's.
+fn cuda(scope: Scope<'_>) -> Option<Flavour> {
+    let is_cuda = |node: &&Node| node.release.provides.iter().chain([&node.recipe.name]).any(|name| &**name == "cuda");
+    let version = match scope.nodes.values().find(is_cuda) {
+        Some(node) => &node.version,
+        None => &scope.target.base_image?.env.get("CUDA_VERSION")?.parse().ok()?,
+    };
+    Some(Flavour::of_cuda(version))
+}
+
+/// Each method that asks for `.deb` files returns the set's ID.
+impl Questions {
+    fn add(&mut self, stage: Option<&str>, asked: AskedDebs) -> String {
+        let id = asked.question.id(stage);
+        if self.ids.insert(id.clone()) {
+            self.debs.push(AskedDebs { id: id.clone(), ..asked });
+        }
+        id
+    }
+
+    /// A set that many stages share. It ignores the repositories, so that adding one leaves it as it is.
+    pub(super) fn shared(
+        &mut self,
+        target: &Target<'_>,
+        stage: &str,
+        parent: Option<&str>,
+        requests: &BTreeSet<String>,
+    ) -> String {
+        self.add(Some(stage), plain(target, parent, requests.clone()))
+    }
+
+    pub(super) fn base(&mut self, target: &Target<'_>) -> String {
+        let requests = if target.base_image.is_some() { &BTreeSet::new() } else { &target.suite.base };
+        self.shared(target, "base", None, requests)
+    }
+
+    /// The sets of the seed, and of what else it takes to unpack the base.
+    pub(super) fn seed(&mut self, target: &Target<'_>, base: &str) -> (String, Option<String>) {
+        let mut of_debian = |stage: &str, requests: &BTreeSet<String>| {
+            let mut asked = plain(target, None, requests.clone());
+            let system = &mut asked.question.system;
+            (system.distro, system.suite, system.components) =
+                (Distro::Debian, TOOLS.unpacker.suite.clone(), BTreeSet::new());
+            self.add(Some(stage), asked)
+        };
+        match (target.base_image, target.distro) {
+            (None, Distro::Ubuntu) => {
+                (of_debian("seed", &TOOLS.debs.seed), Some(of_debian("unpacker", &TOOLS.unpacker.debs)))
+            }
+            (None, Distro::Debian) => (self.shared(target, "seed", Some(base), &TOOLS.debs.seed), None),
+            // Not on top of the image, which may have it installed already.
+            (Some(_), _) => (self.shared(target, "seed", None, &TOOLS.debs.seed), None),
+        }
+    }
+
+    pub(super) fn toolchain(&mut self, target: &Target<'_>, base: &str, system: Option<&BuildSystem>) -> String {
+        let mut top = base.to_owned();
+        for (name, requests) in system.into_iter().flat_map(BuildSystem::toolchains) {
+            top = self.shared(target, &format!("tools-{name}"), Some(&top), requests);
+        }
+        top
+    }
+
+    /// For the scope's package, or else for the image.
+    pub(super) fn own_debs(
+        &mut self,
+        scope: Scope<'_>,
+        parent: &str,
+        requests: BTreeSet<String>,
+        repositories: &BTreeSet<Repository>,
+    ) -> String {
+        if requests.is_empty() {
+            return parent.to_owned();
+        }
+        let mut asked = plain(scope.target, Some(parent), requests);
+        // Only vendors' repositories have flavours. Without one, variants that differ in CUDA share their sets.
+        if !repositories.is_empty() {
+            (asked.repositories, asked.flavour) = (repositories.clone(), cuda(scope));
+            asked.question.flavour = asked.flavour.map(|flavour| flavour.to_string());
+            for Repository { url, suite, components, .. } in repositories.iter().cloned() {
+                asked.question.repositories.insert(lockfile::Repository { url, suite, components });
+            }
+        }
+        asked.user = user(scope.target, scope.own);
+        asked.blame = Some((scope.origin().key("apt"), scope.own.map_or("`dev`".to_owned(), Node::to_string)));
+        self.add(None, asked)
+    }
+
+    /// For the scope's package, or else for `dev`.
+    pub(super) fn wheels(&mut self, scope: Scope<'_>, debs: &str, requirements: Requirements) {
+        let mut copies = Vec::new();
+        for (name, node) in scope.nodes {
+            copies.extend(node.release.wheels.iter().map(|start| (start.clone(), name.clone(), node.version.clone())));
+        }
+        self.wheels.push(AskedWheels {
+            user: user(scope.target, scope.own),
+            requirements,
+            debs: debs.to_owned(),
+            glibc: scope.target.suite.glibc.clone(),
+            copies,
+            origin: scope.origin().key("python"),
+        });
+    }
+}

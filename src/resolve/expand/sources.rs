@@ -1,0 +1,87 @@
+//! Makes a list of sources concrete.
+
+use super::context::Context;
+use crate::manifest::spec::{self, Format};
+use crate::resolve::environment::{Revision, Source, SourceKind};
+use crate::types::document::Origin;
+use crate::types::error::Result;
+use crate::types::location::Location;
+use crate::types::name::RelativePath;
+use crate::types::remote::Extent;
+use crate::types::template::Template;
+
+pub fn sources(context: &Context<'_>, written: &[spec::Source], origin: &Origin) -> Result<Vec<Source>> {
+    let mut sources = Vec::new();
+    for (index, source) in written.iter().enumerate() {
+        let origin = origin.key(index);
+        if context.scope.holds(source.when.as_ref(), || origin.clone())? {
+            sources.push(match &source.git {
+                Some(url) => repository(context, source, url, origin)?,
+                None => file(context, source, origin)?,
+            });
+        }
+    }
+    Ok(sources)
+}
+
+pub fn needs_git(source: &SourceKind) -> bool {
+    match source {
+        SourceKind::File { urls, .. } => urls.iter().any(|url| matches!(url, Location::Git(..))),
+        SourceKind::Git(_) => true,
+    }
+}
+
+fn file(context: &Context<'_>, source: &spec::Source, origin: Origin) -> Result<Source> {
+    if source.rev.is_some() || source.submodules.is_some() || source.lfs.is_some() {
+        return Err(origin.invalid("`rev`, `submodules` and `lfs` are for a git source").help("name its URL in `git`"));
+    }
+    let mut urls = Vec::new();
+    for (index, url) in source.urls.iter().enumerate() {
+        let origin = origin.key("urls").key(index);
+        urls.push(context.text(url, &origin)?.parse().map_err(|why: String| origin.invalid(why))?);
+    }
+    let (format, dest) = placement(source, &urls, &origin)?;
+    Ok(Source { what: SourceKind::File { urls, sha256: source.sha256, format }, dest, origin })
+}
+
+fn repository(context: &Context<'_>, source: &spec::Source, url: &Template, origin: Origin) -> Result<Source> {
+    if !source.urls.is_empty() || source.sha256.is_some() || source.unpack.is_some() {
+        let error = origin.invalid("a git source has no `urls`, `sha256` or `unpack`");
+        return Err(error.help("remove them; `rev` can be a whole commit"));
+    }
+    let remote =
+        context.text(url, &origin.key("git"))?.parse().map_err(|why: String| origin.key("git").invalid(why))?;
+    let Some(name) = &source.rev else {
+        return Err(origin.invalid("missing key `rev`").help("name a tag, a branch or a commit"));
+    };
+    let extent = Extent { submodules: source.submodules != Some(false), lfs: source.lfs != Some(false) };
+    let revision = Revision { remote, name: context.text(name, &origin.key("rev"))?, extent };
+    let dest = source.dest.as_deref().unwrap_or(".").parse().map_err(|why: String| origin.key("dest").invalid(why))?;
+    Ok(Source { what: SourceKind::Git(revision), dest, origin })
+}
+
+/// How a source is unpacked, and where to.
+fn placement(source: &spec::Source, urls: &[Location], origin: &Origin) -> Result<(Format, RelativePath)> {
+    let names: Vec<String> = urls.iter().map(Location::file_name).collect();
+    let name = names.first().ok_or_else(|| origin.invalid("this source has no URL").help("add one to `urls`"))?;
+    let format = match (source.unpack, names.iter().find_map(|name| Format::of_archive(name))) {
+        (Some(false), _) => Format::File,
+        (_, Some(format)) => format,
+        (None, None) if !name.contains(".tar.") => Format::File,
+        _ => {
+            let error = origin.invalid(format!("envgen cannot tell how to unpack {name}"));
+            return Err(
+                error.help("name its kind at the end of the URL, as in ...#/name.tar.gz, or set `unpack = false`")
+            );
+        }
+    };
+    let mut dest = source.dest.clone().unwrap_or_else(|| "./".to_owned());
+    if format == Format::File && (dest == "." || dest.ends_with('/')) {
+        // The name is in the key, which the order of mirrors must not change.
+        if name.is_empty() || names.iter().any(|other| other != name) {
+            return Err(origin.invalid("the URLs do not give this file one name").help("give it one with `dest`"));
+        }
+        dest = format!("{dest}/{name}");
+    }
+    Ok((format, dest.parse().map_err(|why: String| origin.key("dest").invalid(why))?))
+}

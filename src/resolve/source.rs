@@ -1,0 +1,90 @@
+//! What only the network can answer.
+
+use crate::ecosystem::base_image::BaseImage;
+use crate::ecosystem::deb::{self, Deb, SourceList};
+use crate::ecosystem::python::{self, Wheel};
+use crate::lockfile::Checkout;
+use crate::types::digest::Digest;
+use crate::types::error::{Error, Result, list};
+use crate::types::location::Location;
+use crate::types::platform::Platform;
+use crate::types::reference::Reference;
+use crate::types::remote::{Extent, Remote};
+
+pub trait PackageSource {
+    /// In waves.
+    fn debs(&mut self, sources: SourceList<'_>, problem: &deb::Problem<'_>) -> Result<Vec<Vec<Deb>>>;
+    fn wheels(&mut self, problem: &python::Problem<'_>) -> Result<Vec<Wheel>>;
+    fn digest(&mut self, locations: &[Location]) -> Result<Digest>;
+    fn checkouts(&mut self, remote: &Remote, revision: &str, extent: Extent) -> Result<Vec<Checkout>>;
+    fn base_image(&mut self, name: &Reference, platform: Platform) -> Result<BaseImage>;
+}
+
+/// Refuses every question.
+#[derive(Default)]
+pub struct Offline {
+    /// What it has been asked for.
+    pub missing: Option<String>,
+}
+
+impl Offline {
+    fn refuse<T>(&mut self, what: String) -> Result<T> {
+        Err(Error::failed(&*self.missing.insert(format!("the lock does not pin {what}"))).help("run `envgen lock`"))
+    }
+}
+
+impl PackageSource for Offline {
+    fn debs(&mut self, _: SourceList<'_>, problem: &deb::Problem<'_>) -> Result<Vec<Vec<Deb>>> {
+        self.refuse(format!("the .deb files for {}", list(problem.requests)))
+    }
+
+    fn wheels(&mut self, problem: &python::Problem<'_>) -> Result<Vec<Wheel>> {
+        self.refuse(format!("the wheels for {}", list(&problem.requirements.requests)))
+    }
+
+    fn digest(&mut self, locations: &[Location]) -> Result<Digest> {
+        self.refuse(list(locations.first()))
+    }
+
+    fn checkouts(&mut self, remote: &Remote, revision: &str, _: Extent) -> Result<Vec<Checkout>> {
+        self.refuse(format!("{revision} of {remote}"))
+    }
+
+    fn base_image(&mut self, name: &Reference, platform: Platform) -> Result<BaseImage> {
+        self.refuse(format!("the base image {} ({platform})", name.repository()))
+    }
+}
+
+/// Makes answers up: each request gets one file of its own.
+#[cfg(any(test, fuzzing))]
+pub struct Invented;
+
+#[cfg(any(test, fuzzing))]
+impl PackageSource for Invented {
+    fn debs(&mut self, _: SourceList<'_>, problem: &deb::Problem<'_>) -> Result<Vec<Vec<Deb>>> {
+        let deb = |request: &String| {
+            let name = request.split(' ').next();
+            let deb = serde_json::json!({
+                "name": name, "version": "3", "arch": "all", "sha256": Digest::of(request), "location": "debian:x",
+            });
+            serde_json::from_value(deb).unwrap()
+        };
+        Ok(vec![problem.requests.iter().map(deb).collect()])
+    }
+
+    fn wheels(&mut self, _: &python::Problem<'_>) -> Result<Vec<Wheel>> {
+        Ok(Vec::new())
+    }
+
+    fn digest(&mut self, locations: &[Location]) -> Result<Digest> {
+        Ok(Digest::of(list(locations)))
+    }
+
+    fn checkouts(&mut self, remote: &Remote, revision: &str, extent: Extent) -> Result<Vec<Checkout>> {
+        Offline::default().checkouts(remote, revision, extent)
+    }
+
+    fn base_image(&mut self, name: &Reference, platform: Platform) -> Result<BaseImage> {
+        Offline::default().base_image(name, platform)
+    }
+}
