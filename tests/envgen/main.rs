@@ -15,6 +15,7 @@ mod explaining;
 mod faults;
 mod files;
 mod gpus;
+mod guides;
 mod hazards;
 mod indexes;
 mod keys;

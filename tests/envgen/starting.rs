@@ -1,11 +1,9 @@
-//! What a newcomer meets: `init`, the tutorial, `doctor`, `schema`, `completions` and the command reference.
+//! What a newcomer meets: `init`, `doctor`, `schema`, `completions` and the command reference.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt as _;
-use std::path::Path;
 
 use crate::support::archive::{gzip, tar};
-use crate::support::engine::turn;
 use crate::support::{Workspace, assert_has, repository, sha256};
 
 #[test]
@@ -38,45 +36,6 @@ fn init_starts_a_recipe_that_locks() {
     workspace.ok(&format!("init --recipe codec {url}"));
     assert_has(&workspace.read("recipes/codec/recipe.toml"), &["system = \"autotools\"", &sha256(archive)]);
     assert_eq!(workspace.versions("default"), "codec 2.1.5");
-}
-
-#[test]
-#[ignore = "needs an engine"]
-fn the_tutorial_works() {
-    let (_turn, workspace) = (turn("docker"), Workspace::real(""));
-    fs::remove_dir_all(workspace.path("images")).unwrap();
-    let page = fs::read_to_string(repository().join("docs/tutorial.md")).unwrap();
-    let path = format!(
-        "{}:{}",
-        Path::new(env!("CARGO_BIN_EXE_envgen")).parent().unwrap().display(),
-        std::env::var("PATH").unwrap()
-    );
-    let mut commands = 0;
-    for pair in page.split("```").collect::<Vec<_>>().chunks_exact(2) {
-        let (language, text) = pair[1].split_once('\n').unwrap();
-        if language != "console" {
-            workspace.write(pair[0].rsplit('`').nth(1).unwrap(), text);
-            continue;
-        }
-        for (command, expected) in text.split("$ ").skip(1).map(|step| step.split_once('\n').unwrap()) {
-            let output = workspace
-                .tool(
-                    "env",
-                    &[
-                        &format!("PATH={path}"),
-                        "ENVGEN_ONLY_HOSTS=127.0.0.1",
-                        "ENVGEN_ENGINE=docker",
-                        "bash",
-                        "-c",
-                        command,
-                    ],
-                )
-                .ok();
-            assert_has(&(output.stdout + &output.stderr), &[expected.trim()]);
-            commands += 1;
-        }
-    }
-    assert!(commands > 5);
 }
 
 #[test]
