@@ -249,7 +249,7 @@ fn a_broken_package_and_a_broken_suite_are_found_and_mended() {
     let mut reader = Reader::open(&workspace, "guides/debug-a-build.md", &[]);
     let printed = reader.through("A package");
     let log = printed.split_once("the whole log is in ").unwrap().1.lines().next().unwrap();
-    assert!(Path::new(log).is_file(), "{log}");
+    assert_has(&fs::read_to_string(log).unwrap(), &["zlib.h: No such file"]);
     reader.finish();
     workspace.ok("test --engine docker").says(&["suites: 2 passed, 0 failed"]);
 }
