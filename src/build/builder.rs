@@ -110,7 +110,9 @@ impl<'a> Builder<'a> {
                 self.unit.check_files(self.gctx.workspace)?;
             }
             let image = LocalImage::exported(folder, self.unit.key(stage))?;
-            if let Some(place) = self.settings.share.filter(|_| stage.is_reusable()) {
+            if let Some(place) = self.settings.share
+                && stage.is_reusable()
+            {
                 self.put(place, stage, &image)?;
             }
             self.images.insert(stage.clone(), image);
@@ -186,8 +188,11 @@ impl<'a> Builder<'a> {
 
     /// The digest of the image that an earlier run has put under the stage's tag, if that is still there.
     fn already_loaded(&self, stage: &Stage) -> Option<(String, Digest)> {
+        if self.settings.no_cache {
+            return None;
+        }
         let tag = self.tag(stage);
-        let id = self.engine.image_id(&tag).filter(|_| !self.settings.no_cache)?;
+        let id = self.engine.image_id(&tag)?;
         let digest = self.gctx.cache.recall("images", &format!("{} {id}", self.unit.key(stage)))?;
         Some((tag, digest.parse().ok()?))
     }

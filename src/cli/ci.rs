@@ -7,7 +7,7 @@ use clap::{Args, Subcommand};
 use super::args::{EngineArgs, Pick};
 use super::building::{verdict, with_unit};
 use super::terminal::Terminal;
-use super::{Answer, all_locked, plan, report};
+use super::{Answer, plan, report, selected, with_locks};
 use crate::build::GlobalContext;
 use crate::build::unit::BuildUnit;
 use crate::host::cache::write_atomically;
@@ -94,7 +94,7 @@ impl JobArgs {
 }
 
 pub fn run(gctx: &GlobalContext<'_>, terminal: &Terminal, command: &CiCommand) -> Result<Answer> {
-    let images = || all_locked(gctx.workspace, None);
+    let images = || with_locks(gctx.workspace, selected(gctx.workspace, None, true)?);
     let file = |service: Service, args: &FileArgs| -> Result<String> {
         let file = ops::pipeline::render(gctx, &images()?, service)?;
         if args.stdout {

@@ -60,11 +60,11 @@ pub enum CacheCommand {
 }
 
 /// The variant that is named, or else all.
-fn views<'a>(pick: &Pick, image: &Image, locked: &'a Locked) -> Result<Vec<LockedVariant<'a>>> {
+fn variants<'a>(pick: &Pick, image: &Image, locked: &'a Locked) -> Result<Vec<LockedVariant<'a>>> {
     let selection = pick.within.selection();
     selection.variant.map(|_| selection.variant(image, locked)).transpose()?;
-    let views = locked.variants().filter(|view| selection.variant.is_none_or(|name| **view.name == *name));
-    Ok(views.filter(|view| selection.platform.is_none_or(|platform| platform == view.platform)).collect())
+    let variants = locked.variants().filter(|variant| selection.variant.is_none_or(|name| **variant.name == *name));
+    Ok(variants.filter(|variant| selection.platform.is_none_or(|platform| platform == variant.platform)).collect())
 }
 
 fn done(gctx: &GlobalContext<'_>, fetched: &Fetched, place: &str, output: &Output) -> Answer {
@@ -85,7 +85,7 @@ pub fn fetch(gctx: &GlobalContext<'_>, args: &FetchArgs) -> Result<Answer> {
     if gctx.fetcher.http.offline {
         return Err(Error::invalid("--check asks the network").help("leave --offline out"));
     }
-    let checked = ops::fetch::check(gctx, &ops::fetch::downloads(views(&args.pick, &image, &locked)?))?;
+    let checked = ops::fetch::check(gctx, &ops::fetch::downloads(variants(&args.pick, &image, &locked)?))?;
     let entry = |Gone { locations, answers, .. }: &Gone| {
         let name = locations.first().map(ToString::to_string).unwrap_or_default();
         format!("gone: {name}\n{}", answers.iter().map(|answer| format!("  {answer}\n")).collect::<String>())
@@ -106,7 +106,7 @@ pub fn fetch(gctx: &GlobalContext<'_>, args: &FetchArgs) -> Result<Answer> {
 
 pub fn mirror(gctx: &GlobalContext<'_>, args: &MirrorArgs) -> Result<Answer> {
     let (image, locked) = fresh(gctx.workspace, args.pick.image.as_deref())?;
-    let fetched = ops::fetch::mirror(gctx, &views(&args.pick, &image, &locked)?, &args.folder)?;
+    let fetched = ops::fetch::mirror(gctx, &variants(&args.pick, &image, &locked)?, &args.folder)?;
     Ok(done(gctx, &fetched, "folder", &args.output))
 }
 

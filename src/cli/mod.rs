@@ -209,10 +209,9 @@ fn render(gctx: &GlobalContext<'_>, args: &RenderArgs) -> Result<Answer> {
     Ok(text.into())
 }
 
-/// This image, or else all of them, each with its lock.
-fn all_locked(workspace: &Workspace, image: Option<&str>) -> Result<Vec<(Image, Locked)>> {
-    let with_lock = |image: Image| ops::lock::fresh(workspace, &image).map(|locked| (image, locked));
-    selected(workspace, image, image.is_none())?.into_iter().map(with_lock).collect()
+/// Each with its pins, if all of their locks are up to date.
+fn with_locks(workspace: &Workspace, images: Vec<Image>) -> Result<Vec<(Image, Locked)>> {
+    images.into_iter().map(|image| ops::lock::fresh(workspace, &image).map(|locked| (image, locked))).collect()
 }
 
 /// An image with its lock, if that is up to date.

@@ -1,15 +1,19 @@
 //! `envgen plan`, and a plan as text and as Markdown.
 
+use std::cell::OnceCell;
+
 use super::args::{PlanArgs, TableFormat};
 use super::report::{self, columns};
 use super::table::{markdown_rows, printable};
-use super::{Answer, all_locked};
+use super::{Answer, selected, with_locks};
 use crate::build::GlobalContext;
 use crate::build::unit::BuildUnit;
-use crate::host::git::Revision;
+use crate::host::parallel::join;
 use crate::ops;
+use crate::ops::history::Commit;
 use crate::plan::{Plan, Step};
 use crate::types::error::{Result, list};
+use crate::types::name::Name;
 
 const NOTHING: &str = "There is nothing to build or test.\n";
 
@@ -17,7 +21,18 @@ pub fn run(gctx: &GlobalContext<'_>, args: &PlanArgs, ask_stores: bool) -> Resul
     if ask_stores {
         gctx.stores.require_registry()?;
     }
-    let since = args.since.as_deref().map(|name| Revision::find(&gctx.workspace.root, name)).transpose()?;
+    let (workspace, root) = (gctx.workspace, &gctx.workspace.root);
+    let images = selected(workspace, args.image.as_deref(), args.image.is_none())?;
+    let names: Vec<Name> = images.iter().map(|image| image.name.clone()).collect();
+    let locked = OnceCell::new();
+    let (since, units) = join(
+        || args.since.as_deref().map(|name| Commit::read(root, name, &names)).transpose(),
+        || {
+            let images = with_locks(workspace, images)?;
+            BuildUnit::all(workspace, locked.get_or_init(|| images))
+        },
+    );
+    let (since, units) = (since?, units?);
     let options = ops::plan::Options {
         since: since.as_ref(),
         ask_stores,
@@ -25,8 +40,7 @@ pub fn run(gctx: &GlobalContext<'_>, args: &PlanArgs, ask_stores: bool) -> Resul
         ship: !ask_stores,
         publish: None,
     };
-    let images = all_locked(gctx.workspace, args.image.as_deref())?;
-    let plan = ops::plan::plan(gctx, &BuildUnit::all(gctx.workspace, &images)?, options)?;
+    let plan = ops::plan::plan(gctx, &units, options)?;
     let text = match if args.output.json { TableFormat::Json } else { args.format } {
         TableFormat::Text => text(&plan),
         TableFormat::Markdown => markdown(&plan),

@@ -89,11 +89,11 @@ pub fn audit(gctx: &GlobalContext<'_>, args: &AuditArgs) -> Result<Answer> {
 
 pub fn sbom(gctx: &GlobalContext<'_>, args: &SbomArgs) -> Result<Answer> {
     let (image, locked) = fresh(gctx.workspace, args.pick.image.as_deref())?;
-    let view = args.pick.within.selection().variant(&image, &locked)?;
-    let stages = Stages::derive(view, Default::default())?;
-    let deb_set = match (stages.named(Some(&args.target))?, &view.environment.project) {
+    let variant = args.pick.within.selection().variant(&image, &locked)?;
+    let stages = Stages::derive(variant, Default::default())?;
+    let deb_set = match (stages.named(Some(&args.target))?, &variant.environment.project) {
         (Stage::Runtime, Some(project)) => &project.debs,
-        (Stage::Dev | Stage::Build | Stage::Install | Stage::Test, _) => &view.environment.dev,
+        (Stage::Dev | Stage::Build | Stage::Install | Stage::Test, _) => &variant.environment.dev,
         (stage, _) => {
             return Err(
                 Error::invalid(format!("`{stage}` has no SBOM of its own")).help("ask for dev, test or runtime")

@@ -23,7 +23,8 @@ pub fn bootstrap(graph: &mut Graph, variant: LockedVariant<'_>, from_cache: bool
     let wget = Downloader::on(graph, "fetch-with-seed", seed);
     let base = match variant.base_image() {
         Some((name, image)) => {
-            let parent = Parent::Image { name: name.clone(), manifest: image.manifest, platform: variant.platform };
+            let parent =
+                Parent::Image { name: name.clone().into(), manifest: image.manifest, platform: variant.platform };
             let comment = format!("{name}, which is {}.", variant.system());
             adopt(graph, parent).comment(comment)
         }

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Index;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use serde::{Serialize, Serializer};
 
@@ -41,7 +41,7 @@ pub enum Parent {
     /// Somebody else's image, under whatever name.
     Image {
         #[serde(skip)]
-        name: Reference,
+        name: Box<Reference>,
         manifest: Digest,
         platform: Platform,
     },
@@ -112,13 +112,13 @@ pub struct File {
     pub is_executable: bool,
     pub(super) digest: Digest,
     #[serde(skip)]
-    pub pieces: Rc<[Piece]>,
+    pub pieces: Arc<[Piece]>,
 }
 
 /// A part of a file, with what `plan` says when it changes.
 pub struct Piece {
     pub topic: Topic,
-    pub bytes: Rc<[u8]>,
+    pub bytes: Arc<[u8]>,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]

@@ -1,5 +1,8 @@
 //! envgen's own scripts. Each folder of `scripts/` is mounted as a whole.
 
+use std::collections::BTreeMap;
+use std::sync::{LazyLock, OnceLock};
+
 use include_dir::{Dir, include_dir};
 
 use super::model::{Derivation, FILES, File, Graph, Mount, StageId, Topic};
@@ -17,7 +20,15 @@ pub fn topic() -> Topic {
     Topic::part("envgen's scripts")
 }
 
+/// Each folder's files. They are hashed once, however many variants use them.
+static FOLDERS: LazyLock<BTreeMap<&str, OnceLock<Vec<File>>>> =
+    LazyLock::new(|| SCRIPTS.dirs().filter_map(|folder| Some((folder.path().to_str()?, OnceLock::new()))).collect());
+
 pub fn files(folder: &str) -> Vec<File> {
+    FOLDERS[folder].get_or_init(|| read(folder)).clone()
+}
+
+fn read(folder: &str) -> Vec<File> {
     let file = |file: &include_dir::File<'_>| {
         File::new(file.path().file_name().unwrap_or_default().display().to_string(), topic(), file.contents())
     };

@@ -29,3 +29,11 @@ pub fn in_parallel<T: Send>(jobs: impl Iterator<Item: FnOnce() -> Result<T> + Se
             .collect()
     })
 }
+
+/// Does the first on another thread while this one does the second.
+pub fn join<A: Send, B>(first: impl FnOnce() -> A + Send, second: impl FnOnce() -> B) -> (A, B) {
+    std::thread::scope(|scope| {
+        let (first, second) = (scope.spawn(first), second());
+        (first.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), second)
+    })
+}

@@ -152,7 +152,9 @@ fn stems(folder: &Path, extension: Option<&str>) -> io::Result<Vec<String>> {
         let name = entry?.file_name();
         let text = name.to_string_lossy();
         let stem = extension.map_or(Some(&*text), |extension| text.strip_suffix(extension)?.strip_suffix('.'));
-        stems.extend(stem.filter(|_| !is_hidden(&name)).map(str::to_owned));
+        if !is_hidden(&name) {
+            stems.extend(stem.map(str::to_owned));
+        }
     }
     stems.sort();
     Ok(stems)

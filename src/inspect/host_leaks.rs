@@ -90,7 +90,10 @@ pub fn differing_strings(first: &[u8], second: &[u8]) -> [Vec<String>; 2] {
     }
     [0, 1].map(|side| {
         let show = |(index, run): (usize, &Vec<u8>)| {
-            let same = sides[1 - side].get(index).filter(|_| run.len() > SHOWN).map_or(0, |other| common(run, other));
+            let same = match sides[1 - side].get(index) {
+                Some(other) if run.len() > SHOWN => common(run, other),
+                _ => 0,
+            };
             run[same.saturating_sub(SHOWN / 2)..].iter().take(SHOWN).map(|byte| char::from(*byte)).collect()
         };
         sides[side].iter().enumerate().map(show).collect()

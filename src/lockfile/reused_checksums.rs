@@ -9,8 +9,10 @@ use crate::types::digest::Digest;
 use crate::types::location::Location;
 use crate::types::name::Name;
 
+type Uses<'a> = BTreeSet<(&'a Owner, &'a Source)>;
+
 /// A digest can have been copied only between the versions of one package, or within the image (`None`).
-fn uses(lock: &Lock) -> BTreeMap<(Option<&Name>, Digest), BTreeSet<(&Owner, &Source)>> {
+fn uses(lock: &Lock) -> BTreeMap<(Option<&Name>, Digest), Uses<'_>> {
     let mut uses: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
     for (owner, sources) in &lock.sources {
         for source in sources {

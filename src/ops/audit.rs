@@ -19,18 +19,18 @@ use crate::types::error::Result;
 use crate::types::text::verbatim;
 
 pub fn audit(gctx: &GlobalContext<'_>, unit: &BuildUnit<'_>, settings: Settings<'_>) -> Result<Report> {
-    let (view, variant) = (unit.variant, &unit.image.variants[unit.variant.name]);
-    let stage = if view.environment.project.is_some() { Stage::Install } else { Stage::Dev };
+    let (variant, manifest) = (unit.variant, &unit.image.variants[unit.variant.name]);
+    let stage = if variant.environment.project.is_some() { Stage::Install } else { Stage::Dev };
     let root = read(Builder::new(gctx, unit, settings)?.image(&stage)?)?;
-    let mut report = audit::audit(&root, &unit.stages, variant.glibc.as_ref());
+    let mut report = audit::audit(&root, &unit.stages, manifest.glibc.as_ref());
 
     let missing: BTreeSet<String> = report.findings.iter().filter_map(|finding| finding.missing.clone()).collect();
     if missing.is_empty() {
         return Ok(report);
     }
-    let (System { distro, suite, components, .. }, keys) = (view.system(), &variant.base.keys);
+    let (System { distro, suite, components, .. }, keys) = (variant.system(), &manifest.base.keys);
     let sources = SourceList { distro: *distro, suite, components, keys, repositories: &BTreeSet::new() };
-    let debs = Archives::new(gctx.fetcher, gctx.workspace).suppliers(sources, view.platform, &missing);
+    let debs = Archives::new(gctx.fetcher, gctx.workspace).suppliers(sources, variant.platform, &missing);
     let debs =
         debs.inspect_err(|error| gctx.warn(&format!("{error}, so no .deb package is suggested"))).unwrap_or_default();
     let catalog = Catalog::new(gctx.workspace, BTreeMap::new());

@@ -6,6 +6,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use fs_err as fs;
 
+use super::history::Commit;
 use super::{build, plan, test};
 use crate::build::GlobalContext;
 use crate::build::builder::{Builder, Settings};
@@ -13,12 +14,12 @@ use crate::build::consent;
 use crate::build::store::Place;
 use crate::build::unit::BuildUnit;
 use crate::derivation::Stage;
-use crate::host::git::Revision;
 use crate::manifest::image::Image;
 use crate::plan::{Plan, Todo};
 use crate::render::junit::SuiteResult;
 use crate::resolve::Locked;
 use crate::types::error::Result;
+use crate::types::name::Name;
 use crate::types::platform::Platform;
 
 /// Under the current folder: what the jobs leave for each other and for people.
@@ -81,7 +82,8 @@ impl Pipeline<'_> {
     pub fn plan(&self, images: &[(Image, Locked)]) -> Result<Plan> {
         let (units, is_nightly) = (BuildUnit::all(self.gctx.workspace, images)?, self.event == Event::Nightly);
         // The first parent of a pull request's merge is its base. A shallow clone has none, and then no reasons.
-        let parent = if is_nightly { None } else { Revision::find(&self.gctx.workspace.root, "HEAD~1").ok() };
+        let names: Vec<Name> = images.iter().map(|(image, _)| image.name.clone()).collect();
+        let parent = if is_nightly { None } else { Commit::read(&self.gctx.workspace.root, "HEAD~1", &names).ok() };
         let mut plan = plan::plan(self.gctx, &units, plan::Options { since: parent.as_ref(), ..self.options() })?;
         // A later job would stop at this, or with a registry the main branch would.
         for unit in &units {

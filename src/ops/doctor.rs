@@ -124,7 +124,7 @@ fn gpus(engine: Option<Engine>, images: &[(Locked, Image)]) -> Vec<Check> {
 
 /// Each is asked about one file that a lock pins.
 fn mirrors(gctx: &GlobalContext<'_>, images: &[(Locked, Image)]) -> Result<Vec<Check>> {
-    let downloads = images.iter().flat_map(|(locked, _)| locked.variants()).flat_map(|view| view.downloads());
+    let downloads = images.iter().flat_map(|(locked, _)| locked.variants()).flat_map(|variant| variant.downloads());
     let pinned = downloads.flat_map(|download| download.locations).filter_map(|location| match location {
         Location::Registry(registry, path) => Some((registry, path)),
         _ => None,

@@ -41,15 +41,15 @@ pub struct Gone {
 }
 
 /// What any of these variants downloads, each file once.
-pub fn downloads<'a>(views: impl IntoIterator<Item = LockedVariant<'a>>) -> Vec<Download> {
-    let all = views.into_iter().flat_map(|view| view.downloads());
+pub fn downloads<'a>(variants: impl IntoIterator<Item = LockedVariant<'a>>) -> Vec<Download> {
+    let all = variants.into_iter().flat_map(|variant| variant.downloads());
     all.map(|download| (download.sha256, download)).collect::<BTreeMap<_, _>>().into_values().collect()
 }
 
-pub fn fetch(gctx: &GlobalContext<'_>, view: LockedVariant<'_>) -> Result<Fetched> {
-    let downloads = view.downloads();
+pub fn fetch(gctx: &GlobalContext<'_>, variant: LockedVariant<'_>) -> Result<Fetched> {
+    let downloads = variant.downloads();
     let downloaded = gctx.fetcher.fetch_all(&downloads, true)?;
-    view.seed().map(|deb| gctx.fetcher.extract_seed(&deb, true)).transpose()?;
+    variant.seed().map(|deb| gctx.fetcher.extract_seed(&deb, true)).transpose()?;
     Ok(Fetched { files: downloads.len(), downloaded, folder: gctx.cache.files() })
 }
 
@@ -83,9 +83,9 @@ pub fn check(gctx: &GlobalContext<'_>, downloads: &[Download]) -> Result<Checked
 }
 
 /// Each file goes under its digest. What the folder has already is checked, and stays.
-pub fn mirror(gctx: &GlobalContext<'_>, views: &[LockedVariant<'_>], folder: &Path) -> Result<Fetched> {
-    consent::check(gctx.workspace, views.iter().flat_map(|view| view.environment.packages.values()))?;
-    let downloads = &downloads(views.iter().copied());
+pub fn mirror(gctx: &GlobalContext<'_>, variants: &[LockedVariant<'_>], folder: &Path) -> Result<Fetched> {
+    consent::check(gctx.workspace, variants.iter().flat_map(|variant| variant.environment.packages.values()))?;
+    let downloads = &downloads(variants.iter().copied());
     let path = |download: &Download| folder.join(download.sha256.to_string());
     let mut missing = Vec::new();
     for download in downloads {

@@ -44,7 +44,7 @@ pub struct Edge<'a> {
 }
 
 /// Without `stages` it has no keys and prefixes.
-pub fn graph<'a>(image: &'a Name, view: LockedVariant<'a>, stages: Option<&'a Stages<'a>>) -> Graph<'a> {
+pub fn graph<'a>(image: &'a Name, variant: LockedVariant<'a>, stages: Option<&'a Stages<'a>>) -> Graph<'a> {
     let node = |Package { name, version, options, dependencies, .. }: &'a Package| Node {
         name,
         version,
@@ -55,9 +55,9 @@ pub fn graph<'a>(image: &'a Name, view: LockedVariant<'a>, stages: Option<&'a St
     };
     Graph {
         image,
-        variant: view.name,
-        platform: view.platform,
-        roots: view.environment.requested.values().collect(),
-        packages: view.environment.all_packages().into_iter().map(node).collect(),
+        variant: variant.name,
+        platform: variant.platform,
+        roots: variant.environment.requested.values().collect(),
+        packages: variant.environment.all_packages().into_iter().map(node).collect(),
     }
 }

@@ -2,10 +2,11 @@
 //!
 //! Its stages are derived by this envgen, from that commit's manifests and locks.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
 use std::rc::Rc;
 
-use crate::build::GlobalContext;
 use crate::build::unit::BuildUnit;
 use crate::derivation::{Options, Stages};
 use crate::ecosystem::dockerignore::Dockerignore;
@@ -14,7 +15,7 @@ use crate::host::tree::{self, Files};
 use crate::host::workspace::lock_path;
 use crate::lockfile::Lock;
 use crate::manifest::image::Image;
-use crate::manifest::selector::{FileRules, Selector};
+use crate::manifest::selector::Selector;
 use crate::plan::Past;
 use crate::resolve::{self, Locked};
 use crate::types::digest::Digest;
@@ -24,16 +25,27 @@ use crate::types::name::Name;
 use crate::types::platform::Platform;
 use crate::types::text::{decode, normalise};
 
-/// Each image of these units that the commit had, with its pins.
-pub fn images(gctx: &GlobalContext<'_>, revision: &Revision, units: &[BuildUnit<'_>]) -> BTreeMap<Name, Locked> {
-    let mut found = BTreeMap::new();
-    for name in units.iter().map(|unit| &unit.image.name).collect::<BTreeSet<_>>() {
-        match image(revision, name) {
-            Ok(locked) => found.extend(locked.map(|locked| (name.clone(), locked))),
-            Err(error) => gctx.warn(&format!("at that commit {error}, so all of {name} counts as new")),
+pub struct Commit {
+    revision: Revision,
+    /// With their pins.
+    images: BTreeMap<Name, Locked>,
+    /// Why some images that it had are not among those.
+    pub warnings: Vec<String>,
+}
+
+impl Commit {
+    /// Of its images, only those of these names are read.
+    pub fn read(workspace: &Path, name: &str, names: &[Name]) -> Result<Self> {
+        let mut commit =
+            Self { revision: Revision::find(workspace, name)?, images: BTreeMap::new(), warnings: Vec::new() };
+        for name in names {
+            match image(&commit.revision, name) {
+                Ok(locked) => commit.images.extend(locked.map(|locked| (name.clone(), locked))),
+                Err(error) => commit.warnings.push(format!("at that commit {error}, so all of {name} counts as new")),
+            }
         }
+        Ok(commit)
     }
-    found
 }
 
 fn image(revision: &Revision, name: &Name) -> Result<Option<Locked>> {
@@ -68,25 +80,28 @@ impl Then<'_> {
 
 impl<'a> History<'a> {
     /// `units` are the variants of today.
-    pub fn derive(revision: &Revision, images: &'a BTreeMap<Name, Locked>, units: &[BuildUnit<'_>]) -> Result<Self> {
+    pub fn derive(Commit { revision, images, .. }: &'a Commit, units: &[BuildUnit<'_>]) -> Result<Self> {
         // If it was broken, more files count as changed.
         let dockerignore = normalise(&decode(&revision.file(".dockerignore")?.unwrap_or_default()));
         let dockerignore = Dockerignore::parse(&dockerignore).unwrap_or_default();
         let now: BTreeMap<_, _> = units.iter().map(|unit| (unit.place(), unit)).collect();
 
         let mut history = Self { variants: BTreeMap::new(), reusable: BTreeSet::new() };
-        let mut trees: BTreeMap<(&FileRules, Option<Digest>), (Rc<Files>, Digest)> = BTreeMap::new();
+        // Most variants take the same files.
+        let mut trees = BTreeMap::new();
         for (image, variant) in images.iter().flat_map(|(name, locked)| locked.variants().map(move |one| (name, one))) {
             let place = (image, variant.name, variant.platform);
             let (mut tree, mut files) = (Rc::default(), None);
             if let Some((rules, now)) = variant.environment.file_rules().zip(now.get(&place)) {
-                if !trees.contains_key(&(rules, now.files)) {
-                    let tree = revision.files(Selector::new(rules, dockerignore.clone()), &now.tree)?;
-                    let digest = Digest::of_document(&tree);
-                    trees.insert((rules, now.files), (Rc::new(tree), digest));
+                (tree, files) = match trees.entry((rules, now.files)) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(place) => {
+                        let tree = revision.files(Selector::new(rules, dockerignore.clone()), &now.tree)?;
+                        let files = Some(Digest::of_document(&tree));
+                        place.insert((Rc::new(tree), files))
+                    }
                 }
-                let known = &trees[&(rules, now.files)];
-                (tree, files) = (known.0.clone(), Some(known.1));
+                .clone();
             }
             // What was too large to be built has nothing to offer.
             let Ok(stages) = Stages::derive(variant, Options { files, from_cache: true, incremental: None }) else {

@@ -44,7 +44,9 @@ pub fn image(gctx: &GlobalContext<'_>, name: &Name) -> Result<String> {
         let (path, name) = (entry.path(), entry.file_name().to_string_lossy());
         if entry.file_type().is_dir() {
             let is_build = path.join("CMakeCache.txt").exists();
-            exclude.extend(path.strip_prefix(root).ok().filter(|_| is_build).map(|path| path.display().to_string()));
+            if is_build && let Ok(path) = path.strip_prefix(root) {
+                exclude.insert(path.display().to_string());
+            }
             if is_build || name.starts_with('.') || VENDORED.contains(&&*name) {
                 walk.skip_current_dir();
             }

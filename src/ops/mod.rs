@@ -7,7 +7,7 @@ pub mod ci;
 pub mod doctor;
 pub mod fetch;
 pub mod graph;
-mod history;
+pub mod history;
 pub mod init;
 pub mod lock;
 pub mod pipeline;
@@ -38,10 +38,10 @@ pub struct Selection<'a> {
 impl Selection<'_> {
     /// Without a platform, the image's first: the machine is not asked.
     pub fn variant<'a>(&self, image: &Image, locked: &'a Locked) -> Result<LockedVariant<'a>> {
-        let (name, variant) = image.variant(self.variant)?;
-        let mut views = locked.variants().filter(|view| view.name == name);
-        views.find(|view| self.platform.is_none_or(|platform| platform == view.platform)).ok_or_else(|| {
-            Error::invalid(format!("the variant `{name}` is only for {}", list(&variant.platforms)))
+        let (name, manifest) = image.variant(self.variant)?;
+        let mut variants = locked.variants().filter(|variant| variant.name == name);
+        variants.find(|variant| self.platform.is_none_or(|platform| platform == variant.platform)).ok_or_else(|| {
+            Error::invalid(format!("the variant `{name}` is only for {}", list(&manifest.platforms)))
                 .help("add to its `platforms`")
         })
     }

@@ -27,15 +27,15 @@ pub struct File {
 pub fn render(gctx: &GlobalContext<'_>, images: &[(Image, Locked)], service: Service) -> Result<File> {
     let (mut variants, workspace) = (Vec::new(), gctx.workspace);
     for (image, locked) in images {
-        for view in locked.variants() {
-            let (job, suites) = (Job::new(&image.name, view), &view.environment.suites);
+        for variant in locked.variants() {
+            let (job, suites) = (Job::new(&image.name, variant), &variant.environment.suites);
             let daily: Vec<_> =
                 suites.iter().filter(|(_, suite)| suite.schedule.is_none()).map(|(name, _)| name).collect();
-            let publish = image.variants[view.name].project.as_ref().and_then(|project| project.publish.as_ref());
+            let publish = image.variants[variant.name].project.as_ref().and_then(|project| project.publish.as_ref());
             variants.push(Variant {
-                test: (!daily.is_empty()).then(|| job.testing(view, daily).runner),
-                nightly: (!suites.is_empty()).then(|| job.testing(view, suites.keys()).runner),
-                publish: image.publish_variants.contains(view.name) && workspace.settings.registry.is_some(),
+                test: (!daily.is_empty()).then(|| job.testing(variant, daily).runner),
+                nightly: (!suites.is_empty()).then(|| job.testing(variant, suites.keys()).runner),
+                publish: image.publish_variants.contains(variant.name) && workspace.settings.registry.is_some(),
                 secrets: publish.map(|publish| publish.secrets.clone()).unwrap_or_default(),
                 job,
             });

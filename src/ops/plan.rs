@@ -2,19 +2,18 @@
 
 use std::collections::BTreeMap;
 
-use super::history::{self, History};
+use super::history::{Commit, History};
 use crate::build::GlobalContext;
 use crate::build::store::CacheTag;
 use crate::build::unit::BuildUnit;
 use crate::derivation::Stage;
-use crate::host::git::Revision;
 use crate::plan::{Plan, Todo};
 use crate::types::error::Result;
 
 #[derive(Clone, Copy, Default)]
 pub struct Options<'a> {
     /// Gives the reasons. Unless the stores are asked, it also tells what has been done.
-    pub since: Option<&'a Revision>,
+    pub since: Option<&'a Commit>,
     pub ask_stores: bool,
     pub nightly: bool,
     /// Whether `runtime` and `artifacts` are planned.
@@ -29,8 +28,8 @@ pub fn todo(
     options: Options<'_>,
     mut done: impl FnMut(&CacheTag) -> Result<bool>,
 ) -> Result<Todo> {
-    let (view, mut suites) = (unit.variant, Vec::new());
-    for (name, suite) in &view.environment.suites {
+    let (variant, mut suites) = (unit.variant, Vec::new());
+    for (name, suite) in &variant.environment.suites {
         if (options.nightly || suite.schedule.is_none()) && !done(&unit.passed(name))? {
             suites.push(name.clone());
         }
@@ -46,7 +45,7 @@ pub fn todo(
         }
     }
 
-    let has_project = view.environment.project.is_some();
+    let has_project = variant.environment.project.is_some();
     let ship = options.ship && has_project && !done(&unit.shipped())?;
     let mut goals = vec![Stage::Dev];
     if !suites.is_empty() || ship || has_project && (publish || !done(&unit.compiled())?) {
@@ -62,8 +61,8 @@ pub fn todo(
 }
 
 pub fn plan(gctx: &GlobalContext<'_>, units: &[BuildUnit<'_>], options: Options<'_>) -> Result<Plan> {
-    let images = options.since.map(|revision| (revision, history::images(gctx, revision, units)));
-    let history = images.as_ref().map(|(revision, images)| History::derive(revision, images, units)).transpose()?;
+    options.since.iter().flat_map(|commit| &commit.warnings).for_each(|warning| gctx.warn(warning));
+    let history = options.since.map(|commit| History::derive(commit, units)).transpose()?;
     let otherwise = if options.ask_stores { "it is not in the registry" } else { "it has not been built" };
 
     let (mut plan, mut asked) = (Plan::default(), BTreeMap::new());

@@ -30,7 +30,9 @@ pub struct Listing {
 pub fn recipes(workspace: &Workspace, name: Option<&Name>) -> Result<Vec<Listing>> {
     let catalog = Catalog::new(workspace, BTreeMap::new());
     let recipes = name.map_or_else(|| catalog.all().map(<[_]>::to_vec), |name| catalog.meanings(name))?;
-    if let Some(name) = name.filter(|_| recipes.is_empty()) {
+    if let Some(name) = name
+        && recipes.is_empty()
+    {
         return Err(Error::invalid(format!("there is no recipe `{name}`")).suggest(name, catalog.names()?));
     }
     Ok(recipes.iter().map(|recipe| listing(recipe)).collect())

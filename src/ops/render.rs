@@ -13,7 +13,9 @@ use crate::derivation::{self, Stage, Stages};
 use crate::ecosystem::gitignore::Gitignore;
 use crate::host::cache::write_atomically;
 use crate::host::export::{Leftovers, export};
+use crate::host::parallel::join;
 use crate::host::tree;
+use crate::host::workspace::Workspace;
 use crate::lockfile::Download;
 use crate::manifest::image::Image;
 use crate::net::only_hosts;
@@ -43,7 +45,7 @@ pub fn whole(
     variant: LockedVariant<'_>,
     options: &Options<'_>,
 ) -> Result<String> {
-    let (stages, gitignore) = (stages(variant, options)?, gitignore(gctx, variant)?);
+    let (stages, gitignore) = derive(gctx.workspace, variant, options)?;
     let printing = printing(gctx, image, &stages, options)?;
     Ok(dockerfile(&stages, &dockerfile::Options { project: ProjectFiles::InWorkspace(&gitignore), ..printing }).text)
 }
@@ -59,7 +61,7 @@ pub fn into_folder(
     options: &Options<'_>,
     folder: &Path,
 ) -> Result<String> {
-    let (stages, gitignore) = (stages(variant, options)?, gitignore(gctx, variant)?);
+    let (stages, gitignore) = derive(gctx.workspace, variant, options)?;
     let mut printing = printing(gctx, image, &stages, options)?;
     let needed = dockerfile::needed(&stages, printing.target, |_| false);
     let needs_project = stages.graph.find("project-files").is_some_and(|id| needed.contains(&id));
@@ -116,8 +118,15 @@ fn path_in_context(gctx: &GlobalContext<'_>, path: &Path) -> Result<String> {
     Ok(text.to_owned())
 }
 
-fn stages<'a>(variant: LockedVariant<'a>, options: &Options<'_>) -> Result<Stages<'a>> {
-    Stages::derive(variant, derivation::Options { from_cache: options.from_cache, ..Default::default() })
+/// git is asked while the stages are derived.
+fn derive<'a>(
+    workspace: &Workspace,
+    variant: LockedVariant<'a>,
+    options: &Options<'_>,
+) -> Result<(Stages<'a>, Gitignore)> {
+    let options = derivation::Options { from_cache: options.from_cache, ..Default::default() };
+    let (gitignore, stages) = join(|| gitignore(workspace, variant), || Stages::derive(variant, options));
+    Ok((stages?, gitignore?))
 }
 
 fn printing<'a>(
@@ -166,8 +175,8 @@ fn network(gctx: &GlobalContext<'_>, downloads: &[Download]) -> Network {
     Network { mirrors: used.into_iter().map(mirror).collect(), only_hosts: only_hosts().unwrap_or_default().join(",") }
 }
 
-fn gitignore(gctx: &GlobalContext<'_>, variant: LockedVariant<'_>) -> Result<Gitignore> {
+fn gitignore(workspace: &Workspace, variant: LockedVariant<'_>) -> Result<Gitignore> {
     let Some(rules) = variant.environment.file_rules() else { return Ok(Gitignore::default()) };
-    let folder = gctx.workspace.root.join(&*rules.folder);
-    if folder.is_dir() { tree::gitignore(&folder, &gctx.workspace.selector(rules)?) } else { Ok(Gitignore::default()) }
+    let folder = workspace.root.join(&*rules.folder);
+    if folder.is_dir() { tree::gitignore(&folder, &workspace.selector(rules)?) } else { Ok(Gitignore::default()) }
 }

@@ -29,7 +29,7 @@ pub fn shell(
     place: Place<'_>,
     command: &[String],
 ) -> Result<Option<i32>> {
-    let (view, mut builder) = (unit.variant, Builder::new(gctx, unit, settings)?);
+    let (variant, mut builder) = (unit.variant, Builder::new(gctx, unit, settings)?);
     let after = |words: &[&str]| {
         let own = command.iter().map(String::as_str).chain(command.is_empty().then_some("bash"));
         words.iter().copied().chain(own).map(str::to_owned).collect()
@@ -45,13 +45,13 @@ pub fn shell(
             (builder.runnable(&Stage::Dev, Part::Whole)?, enter)
         }
         Place::Package(name) => {
-            let package = view.package_named(name)?;
+            let package = variant.package_named(name)?;
             let image = builder.runnable(&Stage::Package(package.name.clone()), Part::Steps)?;
             gctx.say("The source is unpacked and patched. `compile` runs the recipe's steps.");
             (image, Enter { command: after(&["bash", "/var/lib/envgen/run/enter.sh"]), ..Enter::default() })
         }
         Place::Suite(name) => {
-            let suite = view.suite_named(name)?;
+            let suite = variant.suite_named(name)?;
             let (shm, gpus) = (suite.shm.as_deref(), if suite.gpus > 0 { gpu_count()? > 0 } else { has_gpus() });
             let image = builder.runnable(&Stage::Build, Part::Whole)?;
             gctx.say(&format!("The project is built. `envgen-suite {name}` runs the suite."));

@@ -96,15 +96,15 @@ pub struct Jobs {
 }
 
 impl Job {
-    pub fn new(image: &Name, view: LockedVariant<'_>) -> Self {
-        let (variant, platform) = (view.name.clone(), view.platform);
-        let id = format!("{image}-{variant}-{}", platform.arch());
-        Self { id, image: image.clone(), variant, platform, runner: Runner::new(platform, false) }
+    pub fn new(image: &Name, variant: LockedVariant<'_>) -> Self {
+        let (name, platform) = (variant.name.clone(), variant.platform);
+        let id = format!("{image}-{name}-{}", platform.arch());
+        Self { id, image: image.clone(), variant: name, platform, runner: Runner::new(platform, false) }
     }
 
     /// On a machine that can run these suites.
-    pub fn testing<'a>(&self, view: LockedVariant<'_>, suites: impl IntoIterator<Item = &'a Name>) -> Self {
-        let needs_gpu = suites.into_iter().any(|name| view.environment.suites[name].gpus > 0);
+    pub fn testing<'a>(&self, variant: LockedVariant<'_>, suites: impl IntoIterator<Item = &'a Name>) -> Self {
+        let needs_gpu = suites.into_iter().any(|name| variant.environment.suites[name].gpus > 0);
         Self { runner: Runner::new(self.platform, needs_gpu), ..self.clone() }
     }
 }
@@ -121,8 +121,8 @@ impl Plan {
 
     /// `otherwise` is the reason for what the past does not explain.
     pub fn add(&mut self, image: &Name, stages: &Stages<'_>, todo: &Todo, past: Option<&Past<'_>>, otherwise: &str) {
-        let view = stages.variant;
-        let job = Job::new(image, view);
+        let variant = stages.variant;
+        let job = Job::new(image, variant);
         let step = |stage: &Stage, key: Digest, reason: Option<String>| Step {
             name: None,
             version: None,
@@ -133,27 +133,29 @@ impl Plan {
             users: vec![job.id.clone()],
         };
         for stage in &todo.stages {
+            // A project is compiled by each variant's own job, even where two come out the same.
+            let listed = if stage.is_reusable() { self.listed.get(&stages.key(stage)).copied() } else { None };
+            let past = if listed.is_some() { None } else { past };
             let why = |stage: &Stage| past?.why(stages, |stages| stages.get(stage));
             // Shipping stands for `runtime` too.
             let reason = why(stage).or_else(|| if *stage == Stage::Artifacts { why(&Stage::Runtime) } else { None });
             let mut step = step(stage, stages.key(stage), reason);
             let list = match stage {
                 Stage::Package(name) => {
-                    (step.name, step.version) = (Some(name.clone()), Some(view.package(name).version.clone()));
+                    (step.name, step.version) = (Some(name.clone()), Some(variant.package(name).version.clone()));
                     &mut self.packages
                 }
                 Stage::Dev => &mut self.environments,
-                _ if view.environment.project.is_some() => &mut self.projects,
+                _ if variant.environment.project.is_some() => &mut self.projects,
                 _ => continue,
             };
-            // A project is compiled by each variant's own job, even where two come out the same.
-            match self.listed.get(&step.key).filter(|_| stage.is_reusable()) {
+            match listed {
                 None => {
                     self.listed.insert(step.key, list.len());
                     list.push(step);
                 }
                 Some(index) => {
-                    list[*index].users.push(job.id.clone());
+                    list[index].users.push(job.id.clone());
                     let shared = SharedJob { platform: job.platform, runner: job.runner };
                     self.jobs.shared.extend((!self.jobs.shared.contains(&shared)).then_some(shared));
                 }
@@ -162,10 +164,10 @@ impl Plan {
         for name in &todo.suites {
             let reason = past.and_then(|past| past.why(stages, |stages| stages.suite(name)));
             let step = step(&Stage::Build, stages.suite_key(name), reason);
-            self.suites.push(Step { name: Some(name.clone()), job: job.testing(view, [name]), ..step });
+            self.suites.push(Step { name: Some(name.clone()), job: job.testing(variant, [name]), ..step });
         }
         self.jobs.build.extend((!todo.stages.is_empty()).then(|| job.clone()));
-        self.jobs.test.extend((!todo.suites.is_empty()).then(|| job.testing(view, &todo.suites)));
+        self.jobs.test.extend((!todo.suites.is_empty()).then(|| job.testing(variant, &todo.suites)));
         self.jobs.publish.extend(todo.publish.then_some(job));
     }
 }

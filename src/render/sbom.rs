@@ -113,11 +113,11 @@ fn solved(file: PinnedFile<'_>, system: &System) -> Option<(String, Value)> {
 
 /// `deb_set` is that of the stage.
 pub fn cyclonedx(image: &Name, stages: &Stages<'_>, stage: &str, deb_set: &str) -> Value {
-    let (view, lock) = (stages.variant, stages.variant.lock);
-    let (system, installed, packages) = (view.system(), lock.installed(deb_set), view.environment.dev_packages());
+    let (variant, lock) = (stages.variant, stages.variant.lock);
+    let (system, installed, packages) = (variant.system(), lock.installed(deb_set), variant.environment.dev_packages());
     let mut groups: Vec<Group<'_>> = lock.chain(deb_set).map(|(id, _)| Group::Debs(id)).collect();
-    if deb_set == view.environment.dev {
-        groups.extend(view.wheels(None).map(|(id, _)| Group::Wheels(id)));
+    if deb_set == variant.environment.dev {
+        groups.extend(variant.wheels(None).map(|(id, _)| Group::Wheels(id)));
     }
     // A set replaces the packages of the same names under it.
     let mut files = BTreeMap::new();
@@ -131,19 +131,19 @@ pub fn cyclonedx(image: &Name, stages: &Stages<'_>, stage: &str, deb_set: &str) 
     let debs: Vec<&Deb> = installed.values().copied().collect();
     let mut edges: BTreeMap<String, BTreeSet<String>> =
         debs.iter().map(|deb| (deb_url(deb, system), BTreeSet::new())).collect();
-    for (from, to) in Closure::new(&debs, view.platform).dependencies() {
+    for (from, to) in Closure::new(&debs, variant.platform).dependencies() {
         edges.entry(deb_url(from, system)).or_default().insert(deb_url(to, system));
     }
-    let url_of = |name: &Name| package_url(view, view.package(name));
+    let url_of = |name: &Name| package_url(variant, variant.package(name));
     for package in &packages {
         let loaded = lock.debs_of(&lock.deb_sets[&package.run_debs]).filter_map(|deb| installed.get(deb.name.as_str()));
         let needed = package.run_dependencies().map(url_of).chain(loaded.map(|deb| deb_url(deb, system)));
         edges.insert(url_of(&package.name), needed.collect());
     }
     // The image depends on what it asks for, and on every .deb: most of the base is needed without being declared.
-    edges.insert(image.to_string(), view.environment.requested.values().map(url_of).chain(urls).collect());
+    edges.insert(image.to_string(), variant.environment.requested.values().map(url_of).chain(urls).collect());
 
-    let id = Digest::of_document(&(image, view.name, stage, &components)).to_string();
+    let id = Digest::of_document(&(image, variant.name, stage, &components)).to_string();
     json!({
         "bomFormat": "CycloneDX",
         "specVersion": "1.6",
@@ -156,9 +156,9 @@ pub fn cyclonedx(image: &Name, stages: &Stages<'_>, stage: &str, deb_set: &str) 
                 "type": "container",
                 "bom-ref": image,
                 "name": image,
-                "version": view.name,
-                "externalReferences": view.environment.project.as_ref().map_or(Vec::new(), |project| references(&view.pinned(&Owner::Project, &project.build.sources))),
-                "properties": [{ "name": "envgen:stage", "value": stage }, { "name": "envgen:platform", "value": view.platform }],
+                "version": variant.name,
+                "externalReferences": variant.environment.project.as_ref().map_or(Vec::new(), |project| references(&variant.pinned(&Owner::Project, &project.build.sources))),
+                "properties": [{ "name": "envgen:stage", "value": stage }, { "name": "envgen:platform", "value": variant.platform }],
             },
         },
         "components": components,

@@ -3,7 +3,7 @@
 //! It names its deb sets by their IDs, and its sources as the manifests do. The lock has what those have turned out to be.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::trace::Trace;
 use crate::lockfile::{Owner, PackagePins, Sets, VariantPins};
@@ -78,8 +78,8 @@ pub struct Check {
 #[derive(Clone, Default)]
 pub struct Steps {
     pub sources: Vec<Source>,
-    pub patches: Vec<Rc<[u8]>>,
-    pub files: BTreeMap<RelativePath, Rc<[u8]>>,
+    pub patches: Vec<Arc<[u8]>>,
+    pub files: BTreeMap<RelativePath, Arc<[u8]>>,
     pub system: Option<&'static BuildSystem>,
     pub dir: Option<RelativePath>,
     pub defines: BTreeMap<String, Flag>,

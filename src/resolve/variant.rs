@@ -1,5 +1,6 @@
 //! One variant on one platform together with its pins. Every reference in it holds.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
 use super::environment::{Environment, Package, Source, SourceKind, TestSuite};
@@ -7,6 +8,7 @@ use crate::ecosystem::base_image::BaseImage;
 use crate::lockfile::{Download, Group, Lock, Owner, PinnedFile, System, WheelSet};
 use crate::manifest::spec::Format;
 use crate::types::error::{Error, Result};
+use crate::types::location::Snapshot;
 use crate::types::name::Name;
 use crate::types::platform::Platform;
 use crate::types::reference::Reference;
@@ -81,12 +83,12 @@ impl<'a> LockedVariant<'a> {
 
     /// A git source gives one for the repository, and one for each submodule.
     pub fn pinned(&self, owner: &Owner, sources: &[Source]) -> Vec<PinnedSource> {
-        let mut pinned = Vec::new();
+        let (mut pinned, date) = (Vec::new(), LazyCell::new(|| self.date()));
         for Source { what, dest, .. } in sources {
             match what {
                 SourceKind::File { urls, sha256, format } => {
                     let sha256 = sha256.or_else(|| self.lock.found(owner, urls)).expect("every source has its pin");
-                    let download = self.dated(Download { sha256, locations: urls.clone(), snapshot: None });
+                    let download = Download { sha256, locations: urls.clone(), snapshot: *date };
                     pinned.push(PinnedSource { download, format: *format, dest: dest.to_string() });
                 }
                 SourceKind::Git(revision) => {
@@ -102,10 +104,9 @@ impl<'a> LockedVariant<'a> {
     }
 
     /// No index lists a source archive. The base's date is the best guess at when Debian had it.
-    fn dated(&self, download: Download) -> Download {
+    fn date(&self) -> Option<Snapshot> {
         let set = if self.base_image().is_some() { &self.environment.seed } else { self.base() };
-        let snapshot = self.lock.debs_of(&self.lock.deb_sets[set]).filter_map(|deb| deb.snapshot).max();
-        Download { snapshot, ..download }
+        self.lock.debs_of(&self.lock.deb_sets[set]).filter_map(|deb| deb.snapshot).max()
     }
 
     /// The IDs of the deb sets that some stage installs, and the seed's.

@@ -46,10 +46,16 @@ impl CacheTag {
     }
 
     /// For people: `VARIANT[-RELEASE][-dev][-arm64]`.
-    pub fn published(image: &Name, view: LockedVariant<'_>, release: Option<&str>, stage: &Stage, key: Digest) -> Self {
+    pub fn published(
+        image: &Name,
+        variant: LockedVariant<'_>,
+        release: Option<&str>,
+        stage: &Stage,
+        key: Digest,
+    ) -> Self {
         let release = release.map(|release| tag_safe(release).chars().take(48).collect::<String>());
-        let arch = (view.platform != Platform::Amd64).then(|| view.platform.arch());
-        let parts = [Some(&**view.name), release.as_deref(), (*stage == Stage::Dev).then_some("dev"), arch];
+        let arch = (variant.platform != Platform::Amd64).then(|| variant.platform.arch());
+        let parts = [Some(&**variant.name), release.as_deref(), (*stage == Stage::Dev).then_some("dev"), arch];
         Self { repository: image.to_string(), tag: parts.into_iter().flatten().collect::<Vec<_>>().join("-"), key }
     }
 

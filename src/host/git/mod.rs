@@ -9,6 +9,7 @@ use std::process::{Command, Stdio};
 
 pub use self::revision::Revision;
 use crate::ecosystem::glob::ancestors;
+use crate::host::parallel::join;
 use crate::host::process::Logged as _;
 use crate::types::error::{Error, Result};
 use crate::types::text::verbatim;
@@ -72,13 +73,16 @@ impl Unignored {
     /// Of `root.join(folder)`, with paths that are relative to `root`. `folder` ends in a slash, or is empty.
     pub fn read(root: &Path, folder: &str) -> Result<Self> {
         let place = root.join(folder);
-        let listing =
-            line(&place, &["ls-files", "-z", "--cached", "--others", "--exclude-standard"]).map_err(|error| {
-                let why =
-                    format!("{} is in a checkout, and only git knows which of its files to leave out", place.display());
-                error.note(why).help("see to it that `git status` works there")
-            })?;
-        let ignores_case = line(&place, &["config", "--bool", "core.ignoreCase"]).is_ok_and(|value| value == "true");
+        let (setting, listing) = join(
+            || line(&place, &["config", "--bool", "core.ignoreCase"]),
+            || line(&place, &["ls-files", "-z", "--cached", "--others", "--exclude-standard"]),
+        );
+        let listing = listing.map_err(|error| {
+            let why =
+                format!("{} is in a checkout, and only git knows which of its files to leave out", place.display());
+            error.note(why).help("see to it that `git status` works there")
+        })?;
+        let ignores_case = setting.is_ok_and(|value| value == "true");
         let mut unignored = Self { paths: BTreeSet::new(), ignores_case };
         // A checkout inside this one is listed with a slash.
         for path in listing.split_terminator('\0').flat_map(|path| ancestors(path.trim_end_matches('/'))) {

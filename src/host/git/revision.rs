@@ -10,6 +10,7 @@ use std::process::Stdio;
 
 use super::blobs::Blobs;
 use super::{cannot_run, command, is_checkout, line};
+use crate::host::parallel::join;
 use crate::host::tree::{Entry, Files};
 use crate::manifest::catalog::Tree;
 use crate::manifest::recipe::{self, Folder};
@@ -148,9 +149,10 @@ impl Revision {
         }
         for (repository, objects) in wanted {
             let folder = self.root.join(repository);
-            let index = Index::read(&folder)?;
+            let (index, entries) =
+                join(|| Index::read(&folder), || entries(&folder, objects.iter().map(|(.., object)| *object)));
+            let (index, entries) = (index?, entries?);
             let is_converted_alike = self.has_attributes_of(repository, &index);
-            let entries = entries(&folder, objects.iter().map(|(.., object)| *object))?;
             for ((name, path, object), mut entry) in objects.into_iter().zip(entries) {
                 // A checkout can convert a file, such as its line ends.
                 if object.kind != Kind::Link

@@ -48,10 +48,13 @@ pub struct Report {
 /// A program or library, with its path.
 type Binary<'a> = (&'a str, &'a Elf);
 
-pub fn audit(root: &Root, stages: &Stages<'_>, ceiling: Option<&AbiPolicy>) -> Report {
-    let view = stages.variant;
-    let machine =
-        if view.platform == Platform::Amd64 { goblin::elf::header::EM_X86_64 } else { goblin::elf::header::EM_AARCH64 };
+pub fn audit(root: &Root, stages: &Stages<'_>, policy: Option<&AbiPolicy>) -> Report {
+    let variant = stages.variant;
+    let machine = if variant.platform == Platform::Amd64 {
+        goblin::elf::header::EM_X86_64
+    } else {
+        goblin::elf::header::EM_AARCH64
+    };
     let binaries = |folder: &str| -> Vec<Binary<'_>> {
         let paths = root
             .under(&format!("{folder}/"))
@@ -68,7 +71,7 @@ pub fn audit(root: &Root, stages: &Stages<'_>, ceiling: Option<&AbiPolicy>) -> R
     if project.is_empty() {
         project = [binaries("/build"), binaries("/src")].concat();
     }
-    let packages: Vec<(&Package, Vec<Binary<'_>>)> = view
+    let packages: Vec<(&Package, Vec<Binary<'_>>)> = variant
         .environment
         .dev_packages()
         .into_iter()
@@ -76,7 +79,7 @@ pub fn audit(root: &Root, stages: &Stages<'_>, ceiling: Option<&AbiPolicy>) -> R
         .collect();
     let all: Vec<Binary<'_>> = packages.iter().flat_map(|(_, files)| files).chain(&project).copied().collect();
 
-    let mut auditor = Auditor::new(root, view);
+    let mut auditor = Auditor::new(root, variant);
     auditor.search_paths();
     let mut shipped = BTreeSet::new();
     for &(file, elf) in &all {
@@ -90,14 +93,14 @@ pub fn audit(root: &Root, stages: &Stages<'_>, ceiling: Option<&AbiPolicy>) -> R
     }
     // A package's own tools stay in `dev`, and may need what they like.
     for (file, elf) in all.iter().filter(|(file, _)| shipped.contains(file)) {
-        ceiling.inspect(|ceiling| {
-            auditor.symbol_versions(file, elf, ceiling, "build on an older `suite` under [base], or raise `glibc`")
+        policy.inspect(|policy| {
+            auditor.symbol_versions(file, elf, policy, "build on an older `suite` under [base], or raise `glibc`")
         });
     }
-    if let Some(ceiling) = ceiling
+    if let Some(policy) = policy
         && !project.is_empty()
     {
-        auditor.bundled(&shipped, ceiling);
+        auditor.bundled(&shipped, policy);
     }
     project.iter().for_each(|(file, elf)| auditor.compiled_code(file, elf));
     for (package, files) in &packages {

@@ -78,7 +78,9 @@ impl Root {
                 ".." => real.truncate(folder_of(&real).len()),
                 _ => {
                     real.extend(["/", part]);
-                    if let Some(Node::Link(target)) = self.nodes.get(&real).filter(|_| links < MAX_LINKS) {
+                    if let Some(Node::Link(target)) = self.nodes.get(&real)
+                        && links < MAX_LINKS
+                    {
                         real.truncate(if target.starts_with('/') { 0 } else { folder });
                         left.extend(target.rsplit('/'));
                         links += 1;
@@ -121,7 +123,11 @@ impl Root {
                     paths.iter().filter(|path| path.starts_with('/')).filter_map(|path| self.elf(path));
                 let found = candidates.find(|(_, other)| other.kind == elf.kind);
                 loads.push(Load { by, name, found: found.map(|(path, _)| path) });
-                queue.extend(found.filter(|_| loaded.insert(name)).map(|(path, elf)| (path, elf, inherited.clone())));
+                if let Some((path, elf)) = found
+                    && loaded.insert(name)
+                {
+                    queue.push_back((path, elf, inherited.clone()));
+                }
             }
         }
         loads

@@ -19,7 +19,7 @@ const BUILD_TREES: [&str; 5] = ["/build/", "/src/", "/tmp/", "/home/", "/root/"]
 
 pub struct Auditor<'a> {
     root: &'a Root,
-    view: LockedVariant<'a>,
+    variant: LockedVariant<'a>,
     owners: BTreeMap<&'a str, &'a str>,
     pub findings: BTreeSet<Finding>,
 }
@@ -45,8 +45,8 @@ fn describe(code: &BTreeSet<DeviceCode>) -> String {
 }
 
 impl<'a> Auditor<'a> {
-    pub fn new(root: &'a Root, view: LockedVariant<'a>) -> Self {
-        Self { root, view, owners: root.owners(), findings: BTreeSet::new() }
+    pub fn new(root: &'a Root, variant: LockedVariant<'a>) -> Self {
+        Self { root, variant, owners: root.owners(), findings: BTreeSet::new() }
     }
 
     fn report(&mut self, file: &str, rule: Rule, problem: String, fix: impl Into<String>) {
@@ -106,8 +106,9 @@ impl<'a> Auditor<'a> {
     }
 
     pub fn needs(&mut self, file: &str, loads: &[Load<'_>]) {
-        let at_run_time = if file.starts_with("/opt/envgen/") { None } else { self.view.environment.project.as_ref() };
-        let at_run_time = at_run_time.map(|project| self.view.lock.installed(&project.debs));
+        let at_run_time =
+            if file.starts_with("/opt/envgen/") { None } else { self.variant.environment.project.as_ref() };
+        let at_run_time = at_run_time.map(|project| self.variant.lock.installed(&project.debs));
         for &Load { name, found, .. } in loads.iter().filter(|load| load.by == file) {
             let deb = found.and_then(|path| self.owners.get(path));
             match found {
@@ -174,9 +175,9 @@ impl<'a> Auditor<'a> {
     }
 
     /// The libraries of `.deb` packages that `artifacts` would take along.
-    pub fn bundled(&mut self, loaded: &BTreeSet<&str>, ceiling: &AbiPolicy) {
-        let (lock, Some(project)) = (self.view.lock, &self.view.environment.project) else { return };
-        let base: BTreeSet<&str> = lock.installed(self.view.base()).into_keys().collect();
+    pub fn bundled(&mut self, loaded: &BTreeSet<&str>, policy: &AbiPolicy) {
+        let (lock, Some(project)) = (self.variant.lock, &self.variant.environment.project) else { return };
+        let base: BTreeSet<&str> = lock.installed(self.variant.base()).into_keys().collect();
         for (file, elf) in loaded.iter().filter_map(|file| self.root.elf(file)) {
             let matches = |patterns: &BTreeSet<String>| {
                 patterns
@@ -191,28 +192,28 @@ impl<'a> Auditor<'a> {
                 self.symbol_versions(
                     file,
                     elf,
-                    ceiling,
+                    policy,
                     &format!("it would be bundled: add {} to `system` under [project.artifacts]", elf.soname),
                 );
             }
         }
     }
 
-    pub fn symbol_versions(&mut self, file: &str, elf: &Elf, ceiling: &AbiPolicy, fix: &str) {
-        let above = elf.symbol_versions.iter().filter(|(version, _)| ceiling.is_exceeded_by(version));
+    pub fn symbol_versions(&mut self, file: &str, elf: &Elf, policy: &AbiPolicy, fix: &str) {
+        let above = elf.symbol_versions.iter().filter(|(version, _)| policy.is_exceeded_by(version));
         let above =
             list(above.map(|(version, symbol)| {
                 symbol.as_ref().map_or(version.clone(), |symbol| format!("{symbol}@{version}"))
             }));
         if !above.is_empty() {
-            let problem = format!("it needs {above}, and the ceiling is {ceiling}");
+            let problem = format!("it needs {above}, and the ceiling is {policy}");
             self.report(file, Rule::SymbolVersion, problem, fix);
         }
     }
 
     /// The image's architectures for which `code` has nothing that `serves`.
     fn lacking(&self, code: &BTreeSet<DeviceCode>, serves: impl Fn(DeviceCode, u32) -> bool) -> Option<String> {
-        let asked = self.view.environment.gpu_architectures.iter();
+        let asked = self.variant.environment.gpu_architectures.iter();
         let lacking = asked.filter(|asked| !code.is_empty() && !code.iter().any(|code| serves(*code, card(asked))));
         Some(list(lacking.map(|architecture| format!("sm_{architecture}")))).filter(|text| !text.is_empty())
     }

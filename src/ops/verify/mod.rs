@@ -90,12 +90,12 @@ pub fn verify(
     settings: Settings<'_>,
     package: Option<&str>,
 ) -> Result<Report> {
-    let view = unit.variant;
+    let variant = unit.variant;
     let mut builder = Builder::new(gctx, unit, settings)?;
     let mut stages = vec![Stage::Dev, Stage::Test, Stage::Runtime];
     stages.retain(|stage| unit.stages.get(stage).is_some());
     if let Some(name) = package {
-        stages = vec![Stage::Package(view.package_named(name)?.name.clone())];
+        stages = vec![Stage::Package(variant.package_named(name)?.name.clone())];
         unit.stages.inputs(&stages[0]).iter().try_for_each(|input| builder.image(input).map(drop))?;
     }
 

@@ -1,7 +1,7 @@
 //! What a stage asks apt for.
 
 use std::collections::BTreeSet;
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::context::Context;
 use crate::ecosystem::deb::normalise_request;
@@ -36,7 +36,7 @@ pub fn requests(
 pub fn unpackers(
     scope: Scope<'_>,
     sources: &[Source],
-    patches: &[Rc<[u8]>],
+    patches: &[Arc<[u8]>],
     origin: &Origin,
     trace: &mut Trace,
 ) -> BTreeSet<String> {

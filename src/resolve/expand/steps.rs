@@ -1,6 +1,6 @@
 //! Makes `[build]` and patches concrete, for packages and the project alike.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use super::context::Context;
 use crate::manifest::build_system::BuildSystem;
@@ -73,7 +73,7 @@ fn warn_of_native(text: &str, origin: &Origin, trace: &mut Trace) {
 }
 
 /// A file that is no text stays as it is.
-pub fn with_unix_line_ends(bytes: &[u8]) -> Rc<[u8]> {
+pub fn with_unix_line_ends(bytes: &[u8]) -> Arc<[u8]> {
     match str::from_utf8(bytes) {
         Ok(text) if !text.contains('\0') => normalise(text).as_bytes().into(),
         _ => bytes.into(),
@@ -82,7 +82,7 @@ pub fn with_unix_line_ends(bytes: &[u8]) -> Rc<[u8]> {
 
 /// A patch for a file with CRLF still has plain line ends in its own headers. If even those are CRLF, the checkout has
 /// converted it.
-pub fn patch(bytes: &[u8]) -> Rc<[u8]> {
+pub fn patch(bytes: &[u8]) -> Arc<[u8]> {
     let mut lines = bytes.split_inclusive(|byte| *byte == b'\n');
     let is_converted = lines.all(|line| !line.ends_with(b"\n") || line.ends_with(b"\r\n"));
     if is_converted { with_unix_line_ends(bytes) } else { bytes.into() }
@@ -92,7 +92,7 @@ pub fn workspace_patches(
     context: &Context<'_>,
     paths: &[Conditional<RelativePath>],
     origin: &Origin,
-) -> Result<Vec<Rc<[u8]>>> {
+) -> Result<Vec<Arc<[u8]>>> {
     let mut patches = Vec::new();
     for (path, origin) in context.scope.select(paths, origin)? {
         let bytes = context.scope.target.catalog.tree.read(path);
