@@ -276,8 +276,11 @@ impl<'a> Builder<'a> {
         }
         let (gctx, &BuildUnit { image, variant, files, .. }) = (self.gctx, self.unit);
         let work = [self.missing(stage)?, vec![stage.clone()]].concat();
-        let incremental = if part == Part::Incremental { Some(self.kept_folders()?) } else { None };
-        let mut stages = Stages::derive(variant, Options { files, from_cache: true, incremental })?;
+        let mut stages = if part == Part::Incremental {
+            Stages::derive(variant, Options { files, from_cache: true, incremental: Some(self.kept_folders()?) })?
+        } else {
+            self.unit.stages.clone()
+        };
         let target = stages.part(stage, part);
 
         let at_hand = |input: Stage| {

@@ -47,11 +47,12 @@ pub struct Options {
 }
 
 /// The derivations of one variant.
+#[derive(Clone)]
 pub struct Stages<'a> {
     pub variant: LockedVariant<'a>,
     pub graph: Graph,
     pub prefixes: Prefixes,
-    /// Covers `dev` and the compiling of the project, and nothing that only suites need.
+    /// Covers `dev` and the compiling of the project, but not the suites' scripts and data.
     pub compile_key: Digest,
     /// Those that can be asked for, each after those that it builds on.
     targets: Vec<(Stage, StageId)>,

@@ -22,7 +22,7 @@ pub const FILES: &str = "/steps";
 /// Where a stage that fetches has its downloads, each under its digest.
 pub const DOWNLOADS: &str = "/downloads";
 
-#[derive(Clone, Serialize)]
+#[derive(Serialize)]
 pub struct Derivation {
     #[serde(skip)]
     pub name: String,
@@ -257,9 +257,9 @@ impl Derivation {
 }
 
 /// Derivations under distinct names, each after those that it uses.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Graph {
-    derivations: Vec<Derivation>,
+    derivations: Vec<Arc<Derivation>>,
     ids: BTreeMap<String, StageId>,
 }
 
@@ -272,7 +272,7 @@ impl Graph {
     pub(super) fn add_as(&mut self, key: Digest, derivation: Derivation) -> StageId {
         let id = StageId { index: self.derivations.len(), key };
         self.ids.insert(derivation.name.clone(), id);
-        self.derivations.push(derivation);
+        self.derivations.push(derivation.into());
         id
     }
 

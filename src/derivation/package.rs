@@ -19,7 +19,7 @@ pub const STORE: &str = "/opt/envgen";
 const PLACEHOLDER: &str = "0000000000000000";
 
 /// The prefix of each package.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Prefixes(BTreeMap<Name, String>);
 
 impl Prefixes {

@@ -91,7 +91,7 @@ fn add(
     operations
 }
 
-/// The stage `data-NAME`.
+/// The stage `data-NAME`. It stands on `dev`, since no other stage is at hand where that is prebuilt.
 fn unpack(graph: &mut Graph, inputs: Inputs<'_>, dev: StageId, (name, suite): Suite<'_>) -> StageId {
     let stage = format!("data-{name}");
     graph.shared(&stage, |graph| {

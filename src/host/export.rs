@@ -84,7 +84,13 @@ pub fn export(from: &Path, folder: &Path, leftovers: Leftovers) -> Result<()> {
         match item(&root, &name)? {
             None => {}
             // Its own file is written again all the same, since the mode may be new.
-            Some(found) if found == wanted && (found == Item::Folder || !own.contains_key(&name)) => continue,
+            Some(found) if found == wanted && (found == Item::Folder || !own.contains_key(&name)) => {
+                // Should the record be lost, writing the same again restores it.
+                if leftovers == Leftovers::Remove {
+                    own.insert(name, found);
+                }
+                continue;
+            }
             Some(_) => match walk(&root, &name)? {
                 names if names.iter().all(|name| own.contains_key(name)) => replaced.extend(names),
                 _ => foreign.push(folder.join(&name)),
@@ -105,12 +111,14 @@ pub fn export(from: &Path, folder: &Path, leftovers: Leftovers) -> Result<()> {
         }
     }
     if leftovers == Leftovers::Remove {
-        let is_left =
-            |name: &&PathBuf| name.iter().next().is_some_and(|top| from.join(top).exists()) && !new.contains_key(*name);
+        let is_left = |name: &&PathBuf| {
+            name.iter().next().is_some_and(|top| from.join(top).exists())
+                && fs::symlink_metadata(from.join(name)).is_err()
+        };
         for name in own.keys().filter(is_left).rev().cloned().collect::<Vec<_>>() {
             match own[&name] {
                 // A folder stays for as long as anything is in it.
-                Item::Folder if from.join(&name).is_dir() || fs::remove_dir(root.join(&name)).is_err() => continue,
+                Item::Folder if fs::remove_dir(root.join(&name)).is_err() => continue,
                 Item::Folder => {}
                 _ => fs::remove_file(root.join(&name))?,
             }

@@ -113,12 +113,9 @@ impl Workspace {
         Image::parse(name.clone(), &self.document(&format!("images/{name}.toml"), MAX_FILE)?.ok_or_else(missing)?)
     }
 
-    pub fn dockerignore(&self) -> Result<Dockerignore> {
-        Dockerignore::parse(&tree::patterns(&self.root.join(".dockerignore"))?)
-    }
-
     pub fn selector(&self, rules: &FileRules) -> Result<Selector> {
-        let selector = Selector::new(rules, self.dockerignore()?);
+        let dockerignore = Dockerignore::parse(&tree::patterns(&self.root.join(".dockerignore"))?)?;
+        let selector = Selector::new(rules, dockerignore);
         let real = unless_missing(fs::canonicalize(self.root.join(&*selector.folder)))?.unwrap_or_default();
         Ok(match real.strip_prefix(&self.root) {
             Ok(real) => selector.really_at(&real.to_string_lossy()),

@@ -17,7 +17,7 @@ use crate::lockfile::Lock;
 use crate::manifest::image::Image;
 use crate::manifest::selector::Selector;
 use crate::plan::Past;
-use crate::resolve::{self, Locked};
+use crate::resolve::{self, Locked, Verdict};
 use crate::types::digest::Digest;
 use crate::types::document::Document;
 use crate::types::error::{Error, Result};
@@ -54,8 +54,11 @@ fn image(revision: &Revision, name: &Name) -> Result<Option<Locked>> {
         return Ok(None);
     };
     let (image, mut lock) = (Image::parse(name.clone(), &image)?, Lock::parse(&lock)?);
-    let locked = resolve::check(&image, revision, &mut lock)?.locked;
-    locked.map(Some).ok_or_else(|| Error::failed(format!("{} was stale", lock_path(name))))
+    // Every command refuses a stale lock, so that commit has built nothing.
+    match resolve::check(&image, revision, &mut lock)? {
+        Verdict { reasons, locked } if reasons.is_empty() => Ok(locked),
+        _ => Err(Error::failed(format!("{} was stale", lock_path(name)))),
+    }
 }
 
 pub struct History<'a> {
@@ -121,7 +124,13 @@ impl<'a> History<'a> {
         let Some((stages, old)) = found else { return then };
 
         then.own.extend(stages.all().map(|stage| stages.key(stage)).chain([stages.shipped_key()]));
-        then.own.extend(stages.variant.environment.suites.keys().map(|name| stages.suite_key(name)));
+        for (name, suite) in &stages.variant.environment.suites {
+            // A suite that had a schedule need not have run at that commit.
+            let is_scheduled = unit.variant.environment.suites.get(name).is_some_and(|now| now.schedule.is_some());
+            if suite.schedule.is_none() || is_scheduled {
+                then.own.insert(stages.suite_key(name));
+            }
+        }
         if let Some(selector) = &unit.selector {
             let in_workspace = |path: &str| format!("{}/{path}", selector.folder).trim_start_matches("./").to_owned();
             then.past.changed = tree::changes(old, &unit.tree).into_iter().map(in_workspace).collect();

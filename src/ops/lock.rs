@@ -100,7 +100,7 @@ pub fn lock(gctx: &GlobalContext<'_>, image: &Image) -> Result<Report> {
     Ok(report)
 }
 
-pub(super) const MIGRATED: &str = "the lock is now in format 2";
+pub(super) const MIGRATED: &str = "format 1 -> format 2";
 pub(super) const TAKE_RECIPES: &str = "run `envgen update --recipes` to take this envgen's";
 
 pub(super) fn mended(locked: &Locked) -> Option<String> {

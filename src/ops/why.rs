@@ -70,8 +70,10 @@ fn answers(variant: LockedVariant<'_>, name: &str) -> Vec<Answer> {
             |file: &PinnedFile<'_>| matches!(file, PinnedFile::Deb(deb) if deb.provided().any(|one| one == name));
         named.extend(files.into_iter().filter(provides));
     }
-    let by_version: BTreeMap<_, _> = named.into_iter().filter_map(|file| Some((file.package()?, file))).collect();
-    for ((kind, name, version), file) in by_version {
+    // A base image can have the very version that another stage downloads.
+    let by_version: BTreeMap<_, _> =
+        named.into_iter().filter_map(|file| Some(((file.package()?, file.download().is_none()), file))).collect();
+    for (((kind, name, version), _), file) in by_version {
         let chains = match file {
             PinnedFile::Deb(deb) => deb_chains(variant, deb),
             PinnedFile::Wheel(wheel) => wheel_chains(variant, wheel),

@@ -26,7 +26,7 @@ pub use self::source::PackageSource;
 pub use self::upgrade::{Names, Upgrade};
 pub use self::variant::{LockedVariant, PinnedSource};
 use self::versions::{Resolution, Target};
-use crate::lockfile::{Lock, changes, differing_tables};
+use crate::lockfile::{Lock, User, changes, differing_tables};
 use crate::manifest::catalog::Tree;
 use crate::manifest::image::Image;
 use crate::manifest::tools::TOOLS;
@@ -134,11 +134,25 @@ fn ask(
     }
     pins::leave_open(&mut locked, &questions, old, upgrade);
     if old.is_format_1() {
-        let python = questions.wheels.iter().map(|question| (question.user.clone(), question.requirements.clone()));
-        let repositories = questions.debs.iter().map(|asked| (&asked.id, &asked.repositories)).collect();
-        old.migrate(&locked.lock, &repositories, &python.collect::<Vec<_>>());
+        migrate(old, &locked.lock, &questions);
     }
     Ok((locked, questions))
+}
+
+fn migrate(old: &mut Lock, asked: &Lock, questions: &Questions) {
+    // Format 1 did not note which CUDA a set was for. So such a set holds only while its variant keeps its versions.
+    let keeps_versions = |User { variant, platform, .. }: &User| {
+        let [before, after] = [&*old, asked].map(|lock| {
+            let packages = lock.variant(variant, *platform).into_iter().flat_map(|pins| &pins.packages);
+            packages.map(|(name, package)| (name, &package.version))
+        });
+        before.eq(after)
+    };
+    let holding = questions.debs.iter().filter(|asked| asked.flavour.is_none() || keeps_versions(&asked.user));
+    let repositories = holding.map(|asked| (&asked.id, &asked.repositories)).collect();
+    let python: Vec<_> =
+        questions.wheels.iter().map(|asked| (asked.user.clone(), asked.requirements.clone())).collect();
+    old.migrate(asked, &repositories, &python);
 }
 
 fn unused_options(resolved: &[(Target<'_>, Resolution)]) -> BTreeSet<String> {

@@ -358,7 +358,7 @@ fn assert_recovers(workspace: &Workspace) {
 #[test]
 fn a_merge_of_the_two_formats_is_recovered() {
     for (ours, theirs) in [("main", "updated"), ("updated", "main")] {
-        for style in ["merge", "diff3"] {
+        for (style, then) in [("merge", "true"), ("diff3", "true"), ("merge", "git add --all")] {
             let workspace = small();
             workspace.commit();
             workspace.sh("git switch --quiet --create updated; git apply update.patch");
@@ -366,11 +366,40 @@ fn a_merge_of_the_two_formats_is_recovered() {
             workspace.sh("git switch --quiet main");
             workspace.ok("lock --offline");
             workspace.commit();
-            let merge = format!("git switch --quiet {ours}; git -c merge.conflictStyle={style} merge {theirs} || true");
+            let merge =
+                format!("git switch --quiet {ours}; git -c merge.conflictStyle={style} merge {theirs} || {then}");
             assert_has(&workspace.sh(&merge), &["Merge conflict in lockfiles/app.lock"]);
             assert_recovers(&workspace);
         }
     }
+}
+
+#[test]
+fn an_answer_is_not_carried_over_to_another_cuda() {
+    let workspace = released("format-1-every-key");
+    workspace.edit("recipes/toolkit/recipe.toml", "[build]", "[versions.\"14.0\"]\n[build]");
+    workspace.edit("images/app.toml", "toolkit = \"12\"", "toolkit = \"14\"");
+    workspace.fails("lock --offline", 1).says(&["while solving"]);
+}
+
+#[test]
+fn variants_that_shared_a_package_may_have_other_mirrors_for_it() {
+    let workspace = released("format-1");
+    let digest = "2db82d1e7119df3e71b7640219b6dfe84789bc0537983c3b7ac4f7189aecfeaa";
+    let sources = format!("{{ urls = ['https://mirror.example/jemalloc.tar.bz2'], sha256 = '{digest}' }}");
+    workspace
+        .edit(
+            "images/app.toml",
+            "{ cuda = ",
+            &format!("{{ jemalloc = {{ version = '=5.3.0', sources = [{sources}] }}, cuda = "),
+        )
+        .ok("lock --check");
+}
+
+#[test]
+fn why_names_the_base_image_beside_a_stage_that_has_the_same_version() {
+    let answer = released("format-1-every-key").ok("why libc6 -V devel").stdout;
+    assert_has(&answer, &["the base image", "busybox-static"]);
 }
 
 #[test]

@@ -21,33 +21,37 @@ fn it_has_the_stages_of_the_whole_dockerfile_and_no_text_of_theirs() {
     assert_eq!(workspace.ok("render --out-dir docker").says(&["docker build --file docker/Dockerfile ."]).stdout, "");
     let short = workspace.read("docker/Dockerfile");
     assert!(stages(&short).keys().eq(workspace.stages("").keys()) && !short.contains("<<"));
-    assert_has(&short, &["\"docker/Dockerfile.d/steps-pkg-lib/script.sh\"", "[\"src\", \"/project/\"]"]);
-    assert_eq!(workspace.read("docker/Dockerfile.d/steps-pkg-lib/script.sh"), "one\n");
+    assert_has(&short, &["\"docker/envgen-files/steps-pkg-lib/script.sh\"", "[\"src\", \"/project/\"]"]);
+    assert_eq!(workspace.read("docker/envgen-files/steps-pkg-lib/script.sh"), "one\n");
 }
 
 #[test]
 fn a_folder_that_needs_nothing_of_the_workspace_is_its_own_context() {
     let workspace = workspace();
     workspace.ok("render --out-dir docker --target dev").says(&["run: docker build docker"]);
-    assert_has(&workspace.read("docker/Dockerfile"), &["[\"Dockerfile.d/steps-pkg-lib/inputs.sh\""]);
-    workspace.ok("render --out-dir ../elsewhere").says(&["run: docker build ../elsewhere"]);
-    assert!(files(&workspace, "../elsewhere").contains("Dockerfile.d/project/main.c"));
+    assert_has(&workspace.read("docker/Dockerfile"), &["[\"envgen-files/steps-pkg-lib/inputs.sh\""]);
+    workspace
+        .ok("render --out-dir ../elsewhere")
+        .says(&["run: docker build ../elsewhere", "a copy of the project's files"]);
+    assert!(files(&workspace, "../elsewhere").contains("envgen-files/project/main.c"));
     workspace.sh("mv src/main.c src/other.c");
     workspace.ok("render --out-dir ../elsewhere");
-    assert_eq!(files(&workspace, "../elsewhere/Dockerfile.d/project"), ["other.c".to_owned()].into());
+    assert_eq!(files(&workspace, "../elsewhere/envgen-files/project"), ["other.c".to_owned()].into());
 }
 
 #[test]
 fn writing_again_removes_what_is_left_over_and_nothing_of_the_users() {
     let workspace = workspace();
     workspace.ok("render --out-dir docker");
-    workspace.write("docker/README.md", "mine").write("docker/Dockerfile.d/notes", "mine");
+    workspace.sh("rm docker/.envgen-export");
+    workspace.ok("render --out-dir docker");
+    workspace.write("docker/README.md", "mine").write("docker/envgen-files/notes", "mine");
     workspace.recipe("other", "").edit("images/app.toml", "packages.lib", "packages.other").ok("lock");
     workspace.ok("render --out-dir docker");
     workspace.ok("render --out-dir fresh");
-    let mine = ["README.md", "Dockerfile.d/notes"].map(str::to_owned).into();
+    let mine = ["README.md", "envgen-files/notes"].map(str::to_owned).into();
     assert_eq!(files(&workspace, "docker"), &files(&workspace, "fresh") | &mine);
-    assert!(!workspace.path("docker/Dockerfile.d/steps-pkg-lib").exists());
+    assert!(!workspace.path("docker/envgen-files/steps-pkg-lib").exists());
 
     workspace.write("docker/Dockerfile", "FROM mine");
     workspace.fails("render --out-dir docker", 1).says(&["would replace what envgen did not write: docker/Dockerfile"]);
@@ -55,12 +59,33 @@ fn writing_again_removes_what_is_left_over_and_nothing_of_the_users() {
 }
 
 #[test]
+fn git_takes_every_file_whatever_a_c_project_ignores() {
+    let workspace = workspace().with_path();
+    workspace.edit("images/app.toml", "project =", "tests.unit.run = 'true'\nproject =");
+    workspace.write(".gitignore", "*.d\nbuild*/\n*.txt\n*.json\n").ok("render --out-dir docker");
+    workspace.commit();
+    assert_eq!(workspace.sh("git ls-files docker").lines().count(), files(&workspace, "docker").len());
+}
+
+#[test]
+fn a_folder_inside_the_project_is_pointed_out() {
+    let workspace = workspace();
+    workspace.ok("render --out-dir src/docker").says(&["docker is among the project's files", "`exclude`"]);
+    workspace.edit("images/app.toml", "path =", "exclude = ['docker'], path =");
+    assert!(!workspace.ok("render --out-dir src/docker").stderr.contains("warning"));
+}
+
+#[test]
 fn a_folder_that_docker_would_not_see_is_refused() {
     let workspace = workspace();
     workspace.fails("render --out-dir a$b", 2).says(&["a Dockerfile cannot name"]);
-    workspace.write(".dockerignore", "*\n!src");
-    workspace.fails("render --out-dir docker", 2).says(&[".dockerignore keeps docker/Dockerfile.d out"]);
-    workspace.write(".dockerignore", "*\n!src\n!docker/Dockerfile.d").ok("render --out-dir docker");
+    assert!(!workspace.path("a$b").exists());
+    workspace.write(".dockerignore", "**/*.txt").fails("render --out-dir docker", 2).says(&["steps-ship/report.txt"]);
+    workspace.write(".dockerignore", "*\n!src").fails("render --out-dir . --target dev", 2);
+    workspace
+        .fails("render --out-dir docker", 2)
+        .says(&[".dockerignore keeps docker/envgen-files/", "!docker/envgen-files "]);
+    workspace.write(".dockerignore", "*\n!src\n!docker/envgen-files").ok("render --out-dir docker");
 }
 
 #[test]

@@ -128,10 +128,20 @@ fn only_the_executable_bit_of_a_mode_counts() {
 
 #[test]
 fn a_commit_whose_lock_was_stale_has_built_nothing() {
+    // The second needs no new pin.
+    for new in ["apt.run = ['gdb']", "options.x.default = 1\napt.run = ['libssl3']"] {
+        let workspace = committed();
+        workspace.edit("recipes/extra/recipe.toml", "apt.run = ['libssl3']", new).commit();
+        workspace.ok("lock");
+        let planned =
+            workspace.ok("plan --since HEAD").says(&["lockfiles/app.lock was stale, so all of app counts as new"]);
+        assert_has(&planned.stdout, &["3 packages, 2 environments"]);
+    }
+}
+
+#[test]
+fn a_nightly_suite_that_becomes_a_gate_runs() {
     let workspace = committed();
-    workspace.edit("recipes/extra/recipe.toml", "libssl3", "gdb").commit();
-    workspace.ok("lock");
-    let planned =
-        workspace.ok("plan --since HEAD").says(&["lockfiles/app.lock was stale, so all of app counts as new"]);
-    assert_has(&planned.stdout, &["3 packages, 2 environments"]);
+    workspace.edit("images/app.toml", ", schedule = \"nightly\"", "");
+    assert_has(&plan(&workspace, ""), &["suite soak", "0 projects and 2 suites"]);
 }

@@ -51,10 +51,11 @@ pub fn prefix(folder: &Path) -> Option<String> {
     line(folder, &["rev-parse", "--show-prefix"]).ok()
 }
 
-/// Our side and theirs of a file that a merge has left unresolved.
+/// Our side and theirs of a file in an unfinished merge or rebase. After `git add` only the commits have them.
 pub fn unmerged(folder: &Path, path: &str) -> Option<[Vec<u8>; 2]> {
-    let side = |stage: u8| git(folder, &["cat-file", "blob", &format!(":{stage}:./{path}")]).ok();
-    Some([side(2)?, side(3)?])
+    let side = |name: &str| git(folder, &["cat-file", "blob", &format!("{name}:./{path}")]).ok();
+    let pairs = [(":2", ":3"), ("HEAD", "MERGE_HEAD"), ("HEAD", "REBASE_HEAD")];
+    pairs.into_iter().find_map(|(ours, theirs)| Some([side(ours)?, side(theirs)?]))
 }
 
 pub fn is_checkout(folder: &Path) -> bool {

@@ -39,7 +39,8 @@ impl Lock {
     }
 
     /// The second step. `asked` has today's deb sets without answers, and `python` each stage's requirements. Each
-    /// set's `repositories` come with their keys, since format 1 counted one with two lists of keys twice.
+    /// set's `repositories` come with their keys, since format 1 counted one with two lists of keys twice. A set that
+    /// has no entry there is not carried over.
     ///
     /// A set that answers none of today's questions keeps its old name, so that its files are still preferred.
     pub fn migrate(
@@ -59,7 +60,8 @@ impl Lock {
                 Some(None) => continue,
                 parent => parent.flatten().map(|old| keys[old]),
             };
-            let old = old_id(id, question, repositories[id], parent_key);
+            let Some(repositories) = repositories.get(id) else { continue };
+            let old = old_id(id, question, repositories, parent_key);
             let Some(set) = keys.get(&old).and(self.deb_sets.get(&old)) else { continue };
             let (waves, checksum) = (set.waves.clone(), Some(self.checksum(question, &set.waves)));
             self.deb_sets.entry(id.clone()).or_insert(DebSet { question: question.clone(), waves, checksum });
@@ -91,6 +93,16 @@ impl Lock {
             rename(parent, None);
         }
         self.migrate_wheels(python);
+        self.migrate_mirrors(asked);
+    }
+
+    /// Variants that shared a package's entry also had only one list of locations for each source.
+    fn migrate_mirrors(&mut self, asked: &Self) {
+        for (owner, own) in self.sources.iter_mut().filter(|(owner, _)| owner.package().is_some()) {
+            let Some(wanted) = asked.sources.get(owner) else { continue };
+            let standing: BTreeSet<Digest> = own.intersection(wanted).map(|source| source.sha256).collect();
+            own.extend(wanted.iter().filter(|source| standing.contains(&source.sha256)).cloned());
+        }
     }
 
     /// Format 1 stored these questions whole, but with the extra indexes sorted.

@@ -17,7 +17,7 @@ use crate::types::name::Name;
 pub const CACHE_CONTEXT: &str = "envgen-cache";
 
 /// Beside a short Dockerfile, this folder has its files.
-pub const BESIDE: &str = "Dockerfile.d";
+pub const BESIDE: &str = "envgen-files";
 
 pub struct Options<'a> {
     pub image: &'a Name,
