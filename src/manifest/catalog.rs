@@ -76,14 +76,15 @@ impl<'a> Catalog<'a> {
         self.all.get_or_init(|| self.recipes(|_| true)).as_deref().map_err(Clone::clone)
     }
 
-    /// A recipe that does not have the word is not parsed.
+    /// A recipe that does not have the word is not parsed, and the files beside it are not read.
     fn providers(&self) -> Result<&[Rc<Recipe>]> {
-        let has_word = |folder: &Folder| {
-            folder.get(FILE_NAME).is_none_or(|text| memchr::memmem::find(text, b"provides").is_some())
+        let text = |name: &Name| {
+            let own = self.tree.read(&format!("recipes/{name}/{FILE_NAME}").parse().ok()?);
+            own.ok().or_else(|| self.folder(name).ok()??.0.remove(FILE_NAME))
         };
         let may_provide = |name: &Name| {
             self.read.borrow().contains_key(name)
-                || self.folder(name).ok().flatten().is_none_or(|(folder, _)| has_word(&folder))
+                || text(name).is_none_or(|text| memchr::memmem::find(&text, b"provides").is_some())
         };
         self.providers.get_or_init(|| self.recipes(may_provide)).as_deref().map_err(Clone::clone)
     }
