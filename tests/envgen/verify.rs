@@ -1,8 +1,10 @@
 //! `verify`, on recipes that give their builder away.
 
+use std::process::Stdio;
+
 use serde_json::Value;
 
-use crate::support::engine::{on_each_engine, turn};
+use crate::support::engine::{is_running, nonce, on_each_engine, turn, wait_until};
 use crate::support::{Workspace, assert_has};
 
 on_each_engine!(a_cmake_project_is_reproducible);
@@ -59,4 +61,22 @@ fn each_leak_is_named_with_its_file() {
             "second: built with -j2",
         ],
     );
+}
+
+#[test]
+#[ignore = "needs an engine"]
+fn another_build_on_the_engine_hides_no_difference() {
+    let _turn = turn("docker");
+    let (workspace, word) = (Workspace::real("packages = { leaky = '*', slow = '*' }"), nonce());
+    workspace.recipe("leaky", "[build]\nscript = 'echo $SRANDOM >$PREFIX/random'");
+    workspace.recipe("slow", &format!("[build]\nscript = '(exec -a {word} sleep 900)'")).ok("lock");
+    let mut other = workspace.command("build --no-cache --engine docker").stderr(Stdio::null()).spawn().unwrap();
+    wait_until("it sleeps", || is_running(&word));
+
+    workspace.image("packages.leaky = '*'").ok("lock");
+    let output = workspace.run("verify --engine docker");
+    workspace.sh(&format!("kill {}", other.id()));
+    other.wait().unwrap();
+    assert_eq!(output.code, Some(1), "{}", output.stderr);
+    assert_has(&output.stderr, &["package leaky", "/random"]);
 }

@@ -35,6 +35,7 @@ pub struct Build<'a> {
     pub jobs: Option<u32>,
     pub no_cache: bool,
     /// Runs the engine in another time zone and with another umask, to show that neither matters.
+    /// Such a build shares no step with another.
     pub perturb_host: bool,
     /// It is added to.
     pub log: &'a Path,
@@ -132,6 +133,11 @@ impl Engine {
             command.args(["buildx", "build", "--progress=plain", "--provenance=false"]);
             command.args(build.builder.map(|builder| format!("--builder={builder}")));
             command.arg(format!("--build-arg=SOURCE_DATE_EPOCH={SOURCE_DATE_EPOCH}"));
+            if build.perturb_host {
+                // Even without cache, BuildKit takes a step from any running build that has it. No other has this host.
+                let unique = Digest::of(scratch.as_os_str().as_encoded_bytes()).short();
+                command.arg(format!("--add-host={unique}.invalid:127.0.0.1"));
+            }
             command.args(build.prebuilt.iter().map(|image| {
                 let (name, folder) = (prebuilt_name(image), image.folder().display());
                 format!("--build-context={name}=oci-layout://{folder}@sha256:{}", image.digest())
