@@ -11,4 +11,5 @@ pub mod glob;
 pub mod gpu;
 pub mod netrc;
 pub mod oci;
+pub mod patch;
 pub mod python;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::context::Context;
 use crate::ecosystem::deb::normalise_request;
+use crate::ecosystem::patch;
 use crate::manifest::spec::Conditional;
 use crate::manifest::tools::TOOLS;
 use crate::resolve::environment::{Source, SourceKind};
@@ -53,8 +54,8 @@ pub fn unpackers(
             add(debs, "sources");
         }
     }
-    if !patches.is_empty() {
-        add(&TOOLS.debs.patch, "patches");
+    for patch in patches {
+        add(if patch::is_binary(patch) { &TOOLS.debs.git } else { &TOOLS.debs.patch }, "patches");
     }
     requests
 }

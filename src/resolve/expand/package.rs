@@ -158,7 +158,7 @@ fn own_steps(context: &Context<'_>, node: &Node, trace: &mut Trace) -> Result<St
     let origin = &release.origin;
     let mut steps = steps::steps(context, &release.build, &origin.key("build"), trace)?;
     for (path, origin) in context.scope.select(&release.patches, &origin.key("patches"))? {
-        steps.patches.push(steps::patch(beside(node, path, &origin)?));
+        steps.patches.push(steps::patch(beside(node, path, &origin)?, path, &origin)?);
     }
     for (path, origin) in context.scope.select(&release.files, &origin.key("files"))? {
         steps.files.insert(path.clone(), steps::with_unix_line_ends(beside(node, path, &origin)?));

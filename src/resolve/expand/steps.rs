@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::context::Context;
 use super::lint;
+use crate::ecosystem::patch::{self, Omission};
 use crate::manifest::build_system::BuildSystem;
 use crate::manifest::spec::{Build, Conditional};
 use crate::resolve::environment::{Flag, Steps};
@@ -74,10 +75,14 @@ pub fn with_unix_line_ends(bytes: &[u8]) -> Arc<[u8]> {
 
 /// A patch for a file with CRLF still has plain line ends in its own headers. If even those are CRLF, the checkout has
 /// converted it.
-pub fn patch(bytes: &[u8]) -> Arc<[u8]> {
+pub fn patch(bytes: &[u8], path: &RelativePath, origin: &Origin) -> Result<Arc<[u8]>> {
     let mut lines = bytes.split_inclusive(|byte| *byte == b'\n');
     let is_converted = lines.all(|line| !line.ends_with(b"\n") || line.ends_with(b"\r\n"));
-    if is_converted { with_unix_line_ends(bytes) } else { bytes.into() }
+    let bytes = if is_converted { with_unix_line_ends(bytes) } else { bytes.into() };
+    patch::check(&bytes).map_err(|Omission { line, problem, help }| {
+        origin.invalid(format!("{path} would not apply whole")).note(format!("line {line}: {problem}")).help(help)
+    })?;
+    Ok(bytes)
 }
 
 pub fn workspace_patches(
@@ -89,7 +94,8 @@ pub fn workspace_patches(
     for (path, origin) in context.scope.select(paths, origin)? {
         let bytes = context.scope.target.catalog.tree.read(path);
         let help = "a patch's path is relative to the workspace";
-        patches.push(patch(&bytes.map_err(|error| origin.invalid(error.to_string()).help(help))?));
+        let bytes = bytes.map_err(|error| origin.invalid(error.to_string()).help(help))?;
+        patches.push(patch(&bytes, path, &origin)?);
     }
     Ok(patches)
 }
