@@ -1,5 +1,6 @@
 //! Tells a download from what servers send in its place: a part of it, a web page, or a Git LFS pointer.
 
+use std::collections::BTreeSet;
 use std::io::{self, BufRead, BufReader, Read, Seek};
 
 use zip::ZipArchive;
@@ -13,6 +14,7 @@ const MAX_XZ_MEMORY: u64 = 2 << 30;
 const TAR_BLOCK: u64 = 512;
 /// git-lfs takes no longer file for a pointer.
 const MAX_POINTER: u64 = 1024;
+const MAX_GITMODULES: u64 = 1 << 20;
 
 pub fn is_html(file: &mut (impl Read + Seek)) -> io::Result<bool> {
     let mut start = Vec::new();
@@ -37,8 +39,8 @@ pub fn is_lfs_pointer(file: impl Read) -> io::Result<bool> {
         && memchr::memmem::find(&text, b"\noid sha256:").is_some())
 }
 
-/// The paths of the pointers in an archive. It is read to its end, so this fails unless it is whole and has a file.
-pub fn lfs_pointers(mut archive: impl Read + Seek, format: Format) -> io::Result<Vec<String>> {
+/// An archive is read to its end, so this fails unless it is whole and has a file.
+pub fn read_archive(mut archive: impl Read + Seek, format: Format) -> io::Result<Contents> {
     archive.rewind()?;
     let (archive, mut contents) = (BufReader::new(archive), Contents::default());
     match format {
@@ -49,7 +51,7 @@ pub fn lfs_pointers(mut archive: impl Read + Seek, format: Format) -> io::Result
     if contents.entries == 0 {
         return Err(io::Error::other("it has nothing to unpack"));
     }
-    Ok(contents.pointers)
+    Ok(contents)
 }
 
 /// Fails if a plain file is named as a compressed one, and cannot be read to its end.
@@ -61,16 +63,42 @@ pub fn check_compressed(mut file: impl Read + Seek, name: &str) -> io::Result<()
 
 /// What a build would unpack.
 #[derive(Default)]
-struct Contents {
+pub struct Contents {
     entries: usize,
-    pointers: Vec<String>,
+    /// The paths of its Git LFS pointers.
+    pub pointers: Vec<String>,
+    /// The folders that have something in them.
+    folders: BTreeSet<String>,
+    /// What the `.gitmodules` at its top names: the folder of that file, and a path in it.
+    submodules: Vec<(String, String)>,
 }
 
 impl Contents {
+    /// `git archive` leaves them out, and so do the archives that GitHub makes.
+    pub fn empty_submodules(&self) -> Vec<String> {
+        let is_empty = |(top, path): &(String, String)| !self.folders.contains(&format!("{top}{path}"));
+        self.submodules.iter().filter(|submodule| is_empty(submodule)).map(|(_, path)| path.clone()).collect()
+    }
+
     fn add(&mut self, path: &[u8], mut file: impl Read) -> io::Result<()> {
         self.entries += 1;
-        if is_lfs_pointer(&mut file)? {
-            self.pointers.push(verbatim(path).into_owned());
+        let path = verbatim(path);
+        let path = path.trim_start_matches("./").trim_end_matches('/');
+        for (end, _) in path.rmatch_indices('/') {
+            if !self.folders.insert(path[..end].to_owned()) {
+                break;
+            }
+        }
+        if let Some(top) = path.strip_suffix(".gitmodules").filter(|top| top.matches('/').count() <= 1) {
+            let mut text = Vec::new();
+            file.by_ref().take(MAX_GITMODULES).read_to_end(&mut text)?;
+            for (key, value) in decode(&text).lines().filter_map(|line| line.split_once('=')) {
+                if key.trim() == "path" {
+                    self.submodules.push((top.to_owned(), value.trim().trim_matches(['"', '/']).to_owned()));
+                }
+            }
+        } else if is_lfs_pointer(&mut file)? {
+            self.pointers.push(path.to_owned());
         }
         drain(file).map(drop)
     }

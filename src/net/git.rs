@@ -9,7 +9,7 @@ use std::process::{Command, Stdio};
 use fs_err as fs;
 
 use super::Fetcher;
-use super::contents::lfs_pointers;
+use super::contents::read_archive;
 use super::http::Failure;
 use crate::host::process::Logged as _;
 use crate::host::progress::Event;
@@ -131,7 +131,7 @@ impl Fetcher<'_> {
 
     /// A fetch stage has no git-lfs, so it could not make an archive with the real files.
     fn refuse_lfs(&self, remote: &Remote, archive: &Digest) -> Result<()> {
-        let pointers = lfs_pointers(fs::File::open(self.cache.file(archive))?, Format::Tar)?;
+        let pointers = read_archive(fs::File::open(self.cache.file(archive))?, Format::Tar)?.pointers;
         if pointers.is_empty() {
             return Ok(());
         }

@@ -60,7 +60,7 @@ impl Fetcher<'_> {
         fitting.sort_by_key(|file| problem.pinned.iter().all(|wheel| Some(wheel.sha256) != file.sha256));
         let mut refused = Vec::new();
         for Listed { name: file, location, sha256 } in fitting {
-            let sha256 = sha256.map_or_else(|| self.pin(std::slice::from_ref(location)), Ok)?;
+            let sha256 = sha256.map_or_else(|| self.pin(std::slice::from_ref(location)).map(|pin| pin.sha256), Ok)?;
             if allowed.is_none_or(|allowed| allowed.contains(&sha256)) {
                 let (name, version, location) = (name.to_owned(), version.to_owned(), location.clone());
                 return Ok(Wheel { name, version, sha256, location });

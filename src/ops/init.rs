@@ -70,12 +70,10 @@ pub fn image(gctx: &GlobalContext<'_>, name: &Name) -> Result<String> {
 
 pub fn recipe(gctx: &GlobalContext<'_>, name: &Name, location: &Location) -> Result<String> {
     create(gctx, format!("recipes/{name}/{FILE_NAME}"), || {
-        let digest = gctx.fetcher.pin(std::slice::from_ref(location))?;
-        Ok(init::recipe(
-            location,
-            digest,
-            &top_files(&gctx.cache.file(&digest), &location.file_name()).unwrap_or_default(),
-        ))
+        let pin = gctx.fetcher.pin(std::slice::from_ref(location))?;
+        pin.warning().inspect(|warning| gctx.warn(warning));
+        let files = top_files(&gctx.cache.file(&pin.sha256), &location.file_name()).unwrap_or_default();
+        Ok(init::recipe(location, pin.sha256, &files))
     })
 }
 
@@ -87,7 +85,8 @@ fn top_files(file: &Path, file_name: &str) -> Option<BTreeSet<String>> {
     for entry in archive.entries().ok()? {
         paths.push(entry.ok()?.path().ok()?.to_string_lossy().trim_start_matches("./").to_owned());
     }
-    paths.retain(|path| !path.is_empty() && path != "pax_global_header");
+    // A hidden file tells no build system, and macOS puts one beside the top folder.
+    paths.retain(|path| !path.is_empty() && !path.starts_with('.') && path != "pax_global_header");
     let folders: BTreeSet<&str> = paths.iter().filter_map(|path| path.split('/').next()).collect();
     Some(
         paths

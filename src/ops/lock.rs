@@ -11,8 +11,7 @@ use crate::host::workspace::{Workspace, lock_path};
 use crate::lockfile::{Checkout, Conflict, Lock, User, changes, differing_tables, moves, reused_checksums};
 use crate::manifest::image::Image;
 use crate::net::{Archives, Fetcher};
-use crate::resolve::{self, Locked, PackageSource, Upgrade, Verdict};
-use crate::types::digest::Digest;
+use crate::resolve::{self, Locked, PackageSource, Pin, Upgrade, Verdict};
 use crate::types::document::Document;
 use crate::types::error::{Error, Result, list};
 use crate::types::location::Location;
@@ -155,7 +154,7 @@ impl PackageSource for Network<'_> {
         self.fetcher.base_image(name, platform)
     }
 
-    fn digest(&mut self, locations: &[Location]) -> Result<Digest> {
+    fn pin(&mut self, locations: &[Location]) -> Result<Pin> {
         self.fetcher.pin(locations)
     }
 }

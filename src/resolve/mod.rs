@@ -22,7 +22,7 @@ use self::expand::Questions;
 #[cfg(any(test, fuzzing))]
 pub use self::source::Invented;
 use self::source::Offline;
-pub use self::source::PackageSource;
+pub use self::source::{PackageSource, Pin};
 pub use self::upgrade::{Names, Upgrade};
 pub use self::variant::{LockedVariant, PinnedSource};
 use self::versions::{Resolution, Target};

@@ -15,9 +15,28 @@ pub trait PackageSource {
     /// In waves.
     fn debs(&mut self, sources: SourceList<'_>, problem: &deb::Problem<'_>) -> Result<Vec<Vec<Deb>>>;
     fn wheels(&mut self, problem: &python::Problem<'_>) -> Result<Vec<Wheel>>;
-    fn digest(&mut self, locations: &[Location]) -> Result<Digest>;
+    fn pin(&mut self, locations: &[Location]) -> Result<Pin>;
     fn checkouts(&mut self, remote: &Remote, revision: &str, extent: Extent) -> Result<Vec<Checkout>>;
     fn base_image(&mut self, name: &Reference, platform: Platform) -> Result<BaseImage>;
+}
+
+/// What downloading a file has shown.
+pub struct Pin {
+    pub sha256: Digest,
+    /// The paths that its `.gitmodules` names, and under which it has no file.
+    pub empty_submodules: Vec<String>,
+}
+
+impl Pin {
+    pub fn warning(&self) -> Option<String> {
+        (!self.empty_submodules.is_empty()).then(|| {
+            format!(
+                "the archive has no files of its submodules {}; if the build needs them, take it with `git` and `rev`, \
+                 or add a source with that `dest`",
+                list(&self.empty_submodules)
+            )
+        })
+    }
 }
 
 /// Refuses every question.
@@ -42,7 +61,7 @@ impl PackageSource for Offline {
         self.refuse(format!("the wheels for {}", list(&problem.requirements.requests)))
     }
 
-    fn digest(&mut self, locations: &[Location]) -> Result<Digest> {
+    fn pin(&mut self, locations: &[Location]) -> Result<Pin> {
         self.refuse(list(locations.first()))
     }
 
@@ -76,8 +95,8 @@ impl PackageSource for Invented {
         Ok(Vec::new())
     }
 
-    fn digest(&mut self, locations: &[Location]) -> Result<Digest> {
-        Ok(Digest::of(list(locations)))
+    fn pin(&mut self, locations: &[Location]) -> Result<Pin> {
+        Ok(Pin { sha256: Digest::of(list(locations)), empty_submodules: Vec::new() })
     }
 
     fn checkouts(&mut self, remote: &Remote, revision: &str, extent: Extent) -> Result<Vec<Checkout>> {

@@ -43,7 +43,9 @@ pub(super) fn answer(
 ) -> Result<()> {
     let mut pinner = Pinner { old, upgrade, source };
     for (owner, list) in locked.environments.values().flat_map(|environment| environment.sources()) {
-        list.iter().try_for_each(|source| sources::pin(&mut locked.lock, &owner, source, &mut pinner))?;
+        for source in list {
+            locked.warnings.extend(sources::pin(&mut locked.lock, &owner, source, list, &mut pinner)?);
+        }
     }
     for asked in &questions.debs {
         debs::pin(&mut locked.lock, asked, &mut pinner)?;

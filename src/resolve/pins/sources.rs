@@ -1,5 +1,7 @@
 //! Pins sources: files by their digests, and git repositories by their commits.
 
+use std::path::Path;
+
 use super::Pinner;
 use crate::lockfile::{self, Checkout, Lock, Owner};
 use crate::resolve::Upgrade;
@@ -32,14 +34,29 @@ pub(super) fn keep(lock: &mut Lock, owner: &Owner, source: &Source, old: &Lock, 
     }
 }
 
-/// Enters a source that [`keep`] could not.
-pub(super) fn pin(lock: &mut Lock, owner: &Owner, source: &Source, pinner: &mut Pinner<'_>) -> Result<()> {
+/// Enters a source that [`keep`] could not. `all` are those of its owner. Returns a warning, if there is one.
+pub(super) fn pin(
+    lock: &mut Lock,
+    owner: &Owner,
+    source: &Source,
+    all: &[Source],
+    pinner: &mut Pinner<'_>,
+) -> Result<Option<String>> {
     match &source.what {
         SourceKind::File { sha256: Some(_), .. } => {}
-        SourceKind::File { urls, .. } => {
-            let found = lock.found(owner, urls).map_or_else(|| pinner.source.digest(urls), Ok);
-            let sha256 = found.map_err(|error| error.at(source.origin.place("it has no sha256 yet")))?;
+        SourceKind::File { urls, .. } if let Some(sha256) = lock.found(owner, urls) => {
             add_file(lock, owner, urls, sha256, true);
+        }
+        SourceKind::File { urls, .. } => {
+            let pin = pinner.source.pin(urls);
+            let mut pin = pin.map_err(|error| error.at(source.origin.place("it has no sha256 yet")))?;
+            add_file(lock, owner, urls, pin.sha256, true);
+            let is_filled = |path: &str| {
+                let folder = path.parse().map(|path| source.dest.join(&path));
+                folder.is_ok_and(|folder| all.iter().any(|other| Path::new(&*other.dest).starts_with(&*folder)))
+            };
+            pin.empty_submodules.retain(|path| !is_filled(path));
+            return Ok(pin.warning().map(|warning| format!("{}: {warning}", source.origin)));
         }
         SourceKind::Git(revision) if lock.checkouts.get(owner).is_some_and(|all| all.contains_key(&revision.id())) => {}
         SourceKind::Git(revision) => {
@@ -50,7 +67,7 @@ pub(super) fn pin(lock: &mut Lock, owner: &Owner, source: &Source, pinner: &mut 
             lock.checkouts.entry(owner.clone()).or_default().insert(revision.id(), checkouts);
         }
     }
-    Ok(())
+    Ok(None)
 }
 
 /// A git source keeps its commit for as long as it keeps its owner's version, its URL and its `rev`.
