@@ -68,9 +68,14 @@ fn unpack(graph: &mut Graph, variant: LockedVariant<'_>, seed: StageId, wget: Do
     let operations = [Operation::copy(unpacked, "/rootfs/", "/"), Operation::run(&INSTALL, mounts)];
     let installed = graph.add(Derivation::new("bootstrap", Parent::Scratch(None), operations));
     // One layer, without the files that dpkg has replaced.
+    system("base", variant, installed, "/")
+}
+
+/// An image of one layer, which is a folder of another stage.
+pub fn system(name: &str, variant: LockedVariant<'_>, from: StageId, folder: &str) -> Derivation {
     let path = Operation::Env("PATH".to_owned(), SYSTEM_PATH.to_owned());
-    let operations = [Operation::copy(installed, "/", "/"), path, Operation::cmd(&["/bin/bash"])];
-    Derivation::new("base", Parent::Scratch(Some(variant.platform)), operations)
+    let operations = [Operation::copy(from, folder, "/"), path, Operation::cmd(&["/bin/bash"])];
+    Derivation::new(name, Parent::Scratch(Some(variant.platform)), operations)
 }
 
 /// The stage in which a deb set is installed. `own` names it, unless the set is a shared one.

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use super::env::Env;
 use super::model::{Derivation, File, Graph, Operation, Parent, StageId, Topic};
 use super::package::{self, STORE};
-use super::{Inputs, Stage, debs, python};
+use super::{Inputs, Stage, debs, python, scripts};
 use crate::resolve::environment::{PROJECT_PREFIX, Package};
 use crate::types::digest::Digest;
 
@@ -32,6 +32,8 @@ pub fn derive(graph: &mut Graph, inputs: Inputs<'_>) -> StageId {
     let mut operations = layers(graph, inputs, &packages);
     operations.extend(describe(graph, inputs, &Stage::Dev, &environment.dev));
     operations.extend(env.finish().map(|(variable, value)| Operation::Env(variable.to_owned(), value)));
+    operations
+        .push(Operation::run(&["bash", "/run/envgen/scripts/dev.sh"], [scripts::mount(graph, "build", scripts::OWN)]));
     graph.add(
         Derivation::new("dev", Parent::Stage(parent), operations).comment("Compilers, and a layer for each package."),
     )

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Prefixes;
+use super::shell::Assignments;
 use crate::lockfile::WheelSet;
 use crate::manifest::tools::TOOLS;
 use crate::resolve::LockedVariant;
@@ -17,10 +18,22 @@ fn modules(prefix: &str, set: &WheelSet) -> String {
     format!("{prefix}/lib/python{}/site-packages", set.interpreter.python.series(2))
 }
 
+/// Sets those variables of `[on-demand]` that one of these scripts names.
+pub fn set_on_demand(inputs: &mut Assignments, scripts: &[&[u8]]) {
+    let words = scripts.iter().flat_map(|script| script.split(|byte| !byte.is_ascii_uppercase() && *byte != b'_'));
+    let words: BTreeSet<&[u8]> = words.collect();
+    for (variable, other) in &TOOLS.on_demand {
+        if words.contains(variable.as_bytes()) {
+            inputs.export_default(variable, other);
+        }
+    }
+}
+
 impl<'a> Env<'a> {
     /// Starts from the lists of a base image, which an assignment would otherwise replace.
     pub fn of_base(variant: LockedVariant<'a>) -> Self {
         let mut env = Self(BTreeMap::new());
+        TOOLS.env.iter().for_each(|(variable, value)| env.add(variable, value.clone()));
         for (variable, search) in &TOOLS.search_paths {
             search.after.iter().for_each(|after| env.add(variable, after.clone()));
         }
@@ -39,16 +52,16 @@ impl<'a> Env<'a> {
     }
 
     /// Each is searched before those that precede it.
-    pub fn add_search_paths<'p>(&mut self, prefixes: impl DoubleEndedIterator<Item = &'p str> + Clone) {
-        for (variable, search) in &TOOLS.search_paths {
-            let mut folders = Vec::new();
-            for prefix in prefixes.clone().rev() {
-                let inside =
-                    |folder: &String| if folder.is_empty() { prefix.to_owned() } else { format!("{prefix}/{folder}") };
-                folders.extend(search.folders.iter().map(inside));
-            }
-            if !folders.is_empty() {
-                self.add(variable, format!("{}{}", search.before, folders.join(":")));
+    pub fn add_search_paths<'p>(&mut self, prefixes: impl Iterator<Item = &'p str>) {
+        for prefix in prefixes {
+            for (variable, search) in &TOOLS.search_paths {
+                for folder in search.folders.iter().rev() {
+                    self.add(
+                        variable,
+                        if folder.is_empty() { prefix.to_owned() } else { format!("{prefix}/{folder}") },
+                    );
+                }
+                search.before.iter().for_each(|before| self.add(variable, before.clone()));
             }
         }
     }

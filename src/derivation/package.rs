@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::env::Env;
+use super::env::{self, Env};
 use super::fetch::Downloader;
 use super::model::{Derivation, File, Graph, Mount, Operation, Parent, StageId, Topic};
 use super::shell::Assignments;
 use super::{Stage, debs, python, steps};
-use crate::resolve::environment::Package;
+use crate::resolve::environment::{Package, Variables};
 use crate::resolve::{LockedVariant, PinnedSource};
 use crate::types::name::Name;
 use crate::types::template::Prefixed;
@@ -31,7 +31,7 @@ impl Prefixes {
         &self.0[package]
     }
 
-    pub fn of_all<'a>(&'a self, packages: &'a [&Package]) -> impl DoubleEndedIterator<Item = &'a str> + Clone {
+    pub fn of_all<'a>(&'a self, packages: &'a [&Package]) -> impl Iterator<Item = &'a str> {
         packages.iter().map(|package| self.of(&package.name))
     }
 
@@ -92,13 +92,16 @@ fn files(
 
     let (mut inputs, mut env) = (Assignments::default(), Env::of_base(variant));
     if let Some((_, wheels)) = variant.wheels(Some(&package.name)) {
-        python::set_pip(&mut inputs, prefix);
+        python::set_pip(&mut inputs, prefix, &Variables::new());
         env.add_python(wheels, prefix);
     }
     env.add_search_paths(prefixes.of_all(present).chain([prefix]));
     env.add_architectures(&package.gpu_architectures);
     present.iter().for_each(|other| env.add_exports(other, variant, prefixes));
     env.finish().for_each(|(variable, value)| inputs.export(Topic::Variable(variable.to_owned()), variable, &value));
+    // A build tool such as `relink` reads this one, in whatever recipe calls it.
+    let check = package.check.as_ref().map_or("", |check| &check.script);
+    env::set_on_demand(&mut inputs, &[b"LD_RUN_PATH", check.as_bytes()]);
 
     let version = package.version.to_string();
     inputs.export(Topic::Derived, "PKG_NAME", &package.name);
@@ -118,6 +121,9 @@ fn files(
     let mut run_debs: Vec<&String> = lock.debs_of(&lock.deb_sets[&package.run_debs]).map(|deb| &deb.name).collect();
     run_debs.sort();
     inputs.rows(Topic::part("what it may load"), "run_debs", [run_debs]);
+    let kept = package.runtime.keep.iter().map(|path| prefixes.fill(path));
+    let of_others = kept.filter(|path| path.starts_with(STORE) && !path.starts_with(prefix));
+    inputs.array(Topic::part("what it keeps of other packages"), "loads", of_others);
     if package.check.as_ref().is_some_and(|check| check.driver_stubs) {
         inputs.set(its("check"), "check_stubs", "yes");
     }

@@ -73,7 +73,7 @@ pub fn variables(Inputs { variant, prefixes, .. }: Inputs<'_>) -> Assignments {
     steps::set_dependencies(&mut variables, own_names.chain(&variant.environment.requested), prefixes);
     variables.array(Topic::Derived, "prefixes", prefixes.of_all(&packages));
     if variant.wheels(None).is_some() {
-        python::set_pip(&mut variables, PROJECT_PREFIX);
+        python::set_pip(&mut variables, PROJECT_PREFIX, &variant.environment.env);
     }
     variables
 }

@@ -6,6 +6,7 @@ use super::scripts;
 use super::shell::Assignments;
 use crate::lockfile::{PinnedFile, WheelSet};
 use crate::manifest::tools::TOOLS;
+use crate::resolve::environment::Variables;
 
 /// The stage `python-USER`.
 pub fn install(graph: &mut Graph, downloader: Downloader, parent: StageId, set: &WheelSet, user: &str) -> StageId {
@@ -23,8 +24,10 @@ pub fn install(graph: &mut Graph, downloader: Downloader, parent: StageId, set: 
     graph.add(Derivation::new(name, Parent::Stage(parent), [run]).comment(format!("A virtual environment in {home}.")))
 }
 
-/// What makes pip install into a build's prefix.
-pub fn set_pip(inputs: &mut Assignments, prefix: &str) {
+/// What makes pip install into a build's prefix. `chosen` are the variables that the stage has been given.
+pub fn set_pip(inputs: &mut Assignments, prefix: &str, chosen: &Variables) {
     inputs.export(Topic::Derived, "PIP_PREFIX", prefix);
-    TOOLS.python.build_env.iter().for_each(|(variable, value)| inputs.export(Topic::Derived, variable, value));
+    for (variable, value) in TOOLS.python.build_env.iter().filter(|(variable, _)| !chosen.contains_key(*variable)) {
+        inputs.export(Topic::Derived, variable, value);
+    }
 }

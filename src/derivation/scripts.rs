@@ -44,7 +44,7 @@ fn read(folder: &str) -> Vec<File> {
 fn driver() -> File {
     let mut facts = Assignments::default();
     facts.rows(topic(), "driver_libraries", [&NVIDIA.driver.libraries]);
-    facts.rows(topic(), "driver_stubs", [&NVIDIA.driver.stubs]);
+    facts.set(topic(), "driver_stubs", &NVIDIA.driver.stubs);
     let functions = files("driver").into_iter().flat_map(|file| file.bytes());
     File::new("driver.sh", topic(), facts.into_file("").bytes().into_iter().chain(functions).collect::<Vec<u8>>())
 }

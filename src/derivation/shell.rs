@@ -25,6 +25,12 @@ impl Assignments {
         self.push(topic, &format!("export {name}={}\n", word(value)));
     }
 
+    /// Unless the variable is set, it gets the value of another, or else is empty.
+    pub fn export_default(&mut self, name: &str, other: &str) {
+        let default = if name == other { String::new() } else { format!("${{{other}-}}") };
+        self.push(Topic::Derived, &format!("export {name}=${{{name}-{default}}}\n"));
+    }
+
     /// Each row is one line of the array.
     pub fn rows<R: IntoIterator<Item: AsRef<str>>>(
         &mut self,

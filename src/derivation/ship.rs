@@ -35,11 +35,21 @@ pub fn derive(
     let bundle = Derivation::new("bundle", Parent::Stage(install), [run("bundle.sh", &with_tools)]);
     let bundle = graph.add(bundle.comment("The project's files, with the libraries that they need beside them."));
     let operations = [Operation::copy(bundle, "/bundle/", "/bundle/"), run("smoke.sh", &mounts)];
-    let smoke = Derivation::new("smoke", Parent::Stage(base), operations);
+    let smoke = Derivation::new("smoke", Parent::Stage(bare(graph, inputs.variant, base, &mounts[0])), operations);
     let smoke = graph.add(smoke.comment("They must load on the bare base, and from another folder."));
     let artifacts = Derivation::new("artifacts", Parent::Scratch(None), [Operation::copy(smoke, "/artifacts/", "/")]);
     let artifacts = graph.add(artifacts.comment("The project's files alone, for use outside an image."));
     [(Stage::Install, install), (Stage::Runtime, runtime), (Stage::Artifacts, artifacts)]
+}
+
+/// The base without what a base image adds to the Essential packages, such as CUDA.
+fn bare(graph: &mut Graph, variant: LockedVariant<'_>, base: StageId, scripts: &Mount) -> StageId {
+    if variant.base_image().is_none() {
+        return base;
+    }
+    let files = Derivation::new("bare-files", Parent::Stage(base), [run("bare.sh", std::slice::from_ref(scripts))]);
+    let files = graph.add(files);
+    graph.add(debs::system("bare", variant, files, "/rootfs/").comment("The base image's Essential packages."))
 }
 
 fn install(graph: &mut Graph, inputs: Inputs<'_>, project: &Project, build: StageId) -> StageId {

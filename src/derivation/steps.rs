@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use super::Prefixes;
 use super::model::{File, Graph, Mount, Topic};
-use super::scripts;
 use super::shell::Assignments;
+use super::{Prefixes, env, scripts};
 use crate::resolve::PinnedSource;
 use crate::resolve::environment::{Flag, Steps};
 use crate::types::digest::to_label;
@@ -71,6 +70,10 @@ pub fn files(
     let defines = prefixes.defines(steps).into_iter().map(|(name, value)| format!("{lead}{name}={value}"));
     inputs.array(topic("args"), "args", defines.chain(steps.args.iter().map(|arg| prefixes.fill(arg))));
 
+    let scripts = [("prepare", steps.prepare.as_deref()), ("script", script), ("finish", steps.finish.as_deref())];
+    let texts = scripts.iter().filter_map(|(_, text)| text.map(str::as_bytes));
+    env::set_on_demand(&mut inputs, &Vec::from_iter(texts.chain(steps.files.values().map(|file| &**file))));
+
     let mut files = vec![inputs.into_file("inputs.sh")];
     for (index, patch) in steps.patches.iter().enumerate() {
         files.push(File::new(numbered("patch", index), topic("patches"), patch));
@@ -78,8 +81,7 @@ pub fn files(
     for (index, file) in steps.files.values().enumerate() {
         files.push(File::new(numbered("file", index), topic("files"), file));
     }
-    for (key, text) in [("prepare", steps.prepare.as_deref()), ("script", script), ("finish", steps.finish.as_deref())]
-    {
+    for (key, text) in scripts {
         files.extend(text.map(|text| File::new(format!("{key}.sh"), topic(key), text)));
     }
     files

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::model::{Derivation, FILES, File, Graph, Mount, Operation, Parent, StageId, Topic};
 use super::project::{self, Compiled, build_folder};
 use super::shell::Assignments;
-use super::{Inputs, scripts, steps};
+use super::{Inputs, env, scripts, steps};
 use crate::lockfile::Owner;
 use crate::resolve::environment::{Environment, PROJECT_PREFIX, TestSuite};
 use crate::types::name::Name;
@@ -108,6 +108,7 @@ fn files(Inputs { variant, prefixes, .. }: Inputs<'_>, (name, suite): Suite<'_>)
     let mut variables = Assignments::default();
     let shipped_in = suite.package.as_ref().map(|package| prefixes.of(package));
     suite.env.iter().for_each(|(variable, value)| variables.export(topic(name), variable, &prefixes.fill(value)));
+    env::set_on_demand(&mut variables, &[suite.run.as_bytes()]);
     variables.export(Topic::Derived, "PREFIX", shipped_in.unwrap_or(PROJECT_PREFIX));
     variables.set(Topic::Derived, "folder", shipped_in.unwrap_or(&build_folder(variant.environment.project.as_ref())));
     variables.set(topic(name), "timeout", &suite.timeout.to_string());

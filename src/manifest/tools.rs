@@ -26,7 +26,9 @@ pub struct Tools {
     pub unpacker: Unpacker,
     pub unpackers: BTreeMap<Format, BTreeSet<String>>,
     pub python: Python,
+    pub env: BTreeMap<Variable, String>,
     pub search_paths: BTreeMap<Variable, SearchPath>,
+    pub on_demand: BTreeMap<Variable, Variable>,
     lists: BTreeMap<String, BTreeSet<Variable>>,
     pub gpu_variables: BTreeMap<Variable, String>,
 }
@@ -68,9 +70,9 @@ pub struct Python {
 
 #[derive(Deserialize)]
 pub struct SearchPath {
-    pub folders: Vec<String>,
+    pub before: Option<String>,
     #[serde(default)]
-    pub before: String,
+    pub folders: Vec<String>,
     pub after: Option<String>,
 }
 

@@ -15,12 +15,17 @@ on_each_engine!(
 
 /// Debian's base, as somebody else would have changed it: with a user, an entry point and a broken apt source.
 fn push_base(registry: &Registry) -> String {
+    push_changed_base(registry, "true")
+}
+
+/// The script runs in it first.
+fn push_changed_base(registry: &Registry, script: &str) -> String {
     let (workspace, name) = (Workspace::real(""), format!("{}/vendor/base:1", registry.host));
     workspace.ok("lock");
     let base = workspace.ok("build --engine docker --target base").stdout;
     let steps = "RUN rm -r /var/lib/envgen && mkdir -p /etc/apt/sources.list.d && echo broken >/etc/apt/sources.list.d/cuda.list\n\
                  ENV LD_LIBRARY_PATH=/vendor/lib PATH=/vendor/bin:$PATH\nUSER nobody\nENTRYPOINT [\"false\"]";
-    workspace.write("Dockerfile", format!("FROM {base}{steps}"));
+    workspace.write("Dockerfile", format!("FROM {base}RUN {script}\n{steps}"));
     workspace.sh(&format!(
         "docker build --quiet --network=none --tag {name} .; docker push --quiet {name}; docker rmi {name}"
     ));
@@ -39,6 +44,30 @@ fn an_image_on_a_base_image_is_reproducible_and_has_gzip_layers(engine: &str) {
     let kinds: BTreeSet<_> =
         manifest["layers"].as_array().unwrap().iter().map(|layer| layer["mediaType"].as_str()).collect();
     assert_eq!(kinds, [Some("application/vnd.oci.image.layer.v1.tar+gzip")].into());
+}
+
+/// As NVIDIA's `devel` images have CUDA: in `.deb` packages, and known to the loader.
+#[test]
+#[ignore = "needs an engine"]
+fn what_a_base_image_adds_is_bundled_and_the_smoke_test_lacks_it() {
+    let _turn = turn("docker");
+    let (registry, workspace) = (Registry::start(None), Workspace::real(""));
+    let script = r"mkdir -p /deb/DEBIAN /deb/usr/local/sdk; cp -L /usr/lib/*/libtic.so.6 /deb/usr/local/sdk/libsdk.so; \
+        printf 'Package: sdk\nVersion: 1\nArchitecture: all\nMaintainer: none\nDescription: none\n' >/deb/DEBIAN/control; \
+        sed -i s/libtic.so.6/libsdk.so.6/g /deb/usr/local/sdk/libsdk.so; dpkg-deb --build /deb /sdk.deb; dpkg --install /sdk.deb; \
+        echo /usr/local/sdk >/etc/ld.so.conf.d/sdk.conf; ldconfig";
+    let image = r#"[project]
+        path = 'src'
+        build.script = 'gcc main.c -o $PREFIX/app -L/usr/local/sdk -Wl,--no-as-needed -lsdk'
+        artifacts = { smoke = './app; [[ ! -e /usr/local/sdk && $LD_LIBRARY_PATH != */vendor* ]]; echo | awk 1' }"#;
+    workspace.on_base(&push_changed_base(&registry, script), image).write("src/main.c", "int main() {}").ok("lock");
+    workspace.ok("build --engine docker --output bundled");
+    assert_eq!(workspace.sh("bundled/app; ls bundled/lib"), "libsdk.so.6");
+
+    workspace
+        .edit("images/app.toml", "{ smoke", "{ system = ['libsdk.*'], smoke")
+        .ok("build --engine docker --output bare");
+    assert!(!workspace.path("bare/lib").exists());
 }
 
 /// Made by dpkg-deb, apt-ftparchive and GnuPG. `aa` sorts first, and needs `bb` configured before it is unpacked.

@@ -79,7 +79,7 @@ fn the_order_of_the_packages_is_in_the_key_of_dev() {
     workspace.edit("images/app.toml", "app = ", "zoo = '*', app = ").ok("lock");
     workspace.commit();
     workspace.edit("images/app.toml", "app = ", "core = '*', app = ").ok("lock");
-    assert_has(&plan(&workspace, ""), &["$CMAKE_PREFIX_PATH, $CPATH", "0 packages, 1 environment"]);
+    assert_has(&plan(&workspace, ""), &["$CMAKE_PREFIX_PATH, $CPLUS_INCLUDE_PATH", "0 packages, 1 environment"]);
 }
 
 #[test]

@@ -29,6 +29,22 @@ fn a_cmake_project_is_reproducible(engine: &str) {
 
 #[test]
 #[ignore = "needs an engine"]
+fn the_debs_that_teams_add_install_to_the_same_bytes() {
+    let _turn = turn("docker");
+    let workspace = Workspace::real(
+        "apt.dev = [
+            'default-jre-headless', 'fontconfig', 'fonts-dejavu-core', 'gfortran', 'libopenmpi-dev', 'locales', 'openssh-server',
+            'python3-dev', 'python3-numpy', 'ssl-cert',
+        ]
+        tests.java.run = 'keytool -list -cacerts -storepass changeit | grep -c \"Jan 1, 1980, trustedCertEntry\"'
+        tests.keys.run = 'mkdir -p /run/sshd; /usr/sbin/sshd -t; test -s /etc/ssl/private/ssl-cert-snakeoil.key'",
+    );
+    workspace.ok("lock");
+    workspace.ok("verify --engine docker").says(&["Reproducible with"]);
+}
+
+#[test]
+#[ignore = "needs an engine"]
 fn each_leak_is_named_with_its_file() {
     let _turn = turn("docker");
     let workspace = Workspace::real("packages.leaky = '*'");

@@ -37,7 +37,7 @@ pub struct Variables {
 pub struct Driver {
     pub libraries: Vec<String>,
     debs: Vec<String>,
-    pub stubs: Vec<String>,
+    pub stubs: String,
     folders: Vec<String>,
     /// Each with its CUDA, from old to new.
     branches: Vec<(u64, Version)>,

@@ -45,7 +45,7 @@ pub fn expand(
         let hides_driver = |folder: &str| {
             folder.trim_end_matches('/').rsplit('/').next().is_some_and(|name| NVIDIA.driver.is_hidden_by(name))
         };
-        if matches!(&**name, "LD_LIBRARY_PATH" | "LD_RUN_PATH") && text.split(':').any(hides_driver) {
+        if matches!(&**name, "LD_LIBRARY_PATH" | "LD_RUN_PATH" | "LPATH") && text.split(':').any(hides_driver) {
             return Err(origin
                 .invalid(format!("a `stubs` or `compat` folder in {name} would hide the machine's GPU driver"))
                 .help(

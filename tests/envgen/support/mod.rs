@@ -64,12 +64,21 @@ impl Workspace {
 
     /// A copy of a folder.
     pub fn copy_of(source: &Path) -> Self {
-        let workspace = Self::empty(false);
-        for entry in walkdir::WalkDir::new(source).into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
-            workspace
-                .write(entry.path().strip_prefix(source).unwrap().to_str().unwrap(), fs::read(entry.path()).unwrap());
-        }
+        Self::empty(false).with_files(source)
+    }
+
+    /// A copy of a folder of `tests/fixtures`, on the real Debian, and locked.
+    pub fn of_fixture(name: &str) -> Self {
+        let workspace = Self::empty(true).with_files(&repository().join("tests/fixtures").join(name));
+        workspace.ok("lock");
         workspace
+    }
+
+    fn with_files(self, source: &Path) -> Self {
+        for entry in walkdir::WalkDir::new(source).into_iter().flatten().filter(|entry| entry.file_type().is_file()) {
+            self.write(entry.path().strip_prefix(source).unwrap().to_str().unwrap(), fs::read(entry.path()).unwrap());
+        }
+        self
     }
 
     pub fn publish(&self, suite: &str, packages: &str) {

@@ -4,13 +4,21 @@ export PREFIX=$1 BUILD_DIR=/tmp/envgen/build ENVGEN_INSTALL=1
 _check_stubs='' _run_prefixes=() _run_debs=()
 # shellcheck source-path=SCRIPTDIR source=common.sh
 . /run/envgen/scripts/common.sh
+# shellcheck source-path=SCRIPTDIR source=prefix.sh
+. "$_scripts/prefix.sh"
 
 echo "envgen: building $PKG_NAME $PKG_VERSION"
 mkdir -p "$PREFIX" "$BUILD_DIR" "$_scratch/source" "$_scratch/check"
+bash "$_scripts/toolchain.sh"
 cd "$_scratch/source"
 lay_out
+save_licenses
+(cd "$PKG_FILES" && save_licenses)
 touch "$_scratch/start"
 compile
+link_other_folders
+link_loaded
+install_licenses
 
 _strays=$(find /usr/local -type f -cnewer "$_scratch/start" -not -name '*.pyc')
 if [[ -n $_strays ]]; then

@@ -37,6 +37,10 @@ install_waves() {
   done < <(cat order && echo)
 }
 
+# generated FOLDER TEST...: runs `find` on what maintainer scripts have made there. What dpkg unpacks keeps its older time.
+generated() { [[ ! -d $1 ]] || find "$1" -newermt "@$started" "${@:2}"; }
+
+started=$((EPOCHSECONDS - 1))
 if [[ -s /var/lib/dpkg/status ]]; then install_waves; else bootstrap; fi
 
 problems=$(dpkg --audit)
@@ -47,3 +51,9 @@ fi
 rm -f /var/log/{dpkg,alternatives,fontconfig}.log /var/cache/ldconfig/aux-cache /var/lib/dpkg/*-old \
   /var/cache/debconf/*-old /var/lib/dbus/machine-id
 [[ ! -f /etc/machine-id ]] || : >/etc/machine-id
+# Private keys are random, and everybody who has the image would share them.
+generated /etc/ssh -name 'ssh_host_*_key*' -delete
+generated /etc/ssl \( -name 'ssl-cert-snakeoil.*' -o -lname ssl-cert-snakeoil.pem \) -delete
+# A cache for starting Java, which follows the builder's memory.
+generated /usr/lib/jvm -name 'classes*.jsa' -delete
+generated /etc/ssl/certs/java -name cacerts -type f -exec perl /run/envgen/scripts/keystore.pl {} +

@@ -1,6 +1,7 @@
 # shellcheck shell=bash
-# What is known of the GPU driver, which comes from the machine that runs an image. envgen sets the two lists above.
-declare -a _driver_libraries _driver_stubs
+# What is known of the GPU driver, which comes from the machine that runs an image. envgen sets these two above.
+declare -a _driver_libraries
+declare _driver_stubs
 
 is_driver_library() {
   local pattern
@@ -13,6 +14,8 @@ is_driver_library() {
 driver_stubs() {
   local prefix stub
   for prefix; do
-    for stub in "${_driver_stubs[@]}"; do [[ ! -e $prefix/$stub ]] || echo "$prefix/$stub"; done
+    for stub in "$prefix/$_driver_stubs"/*.so; do
+      if [[ -e $stub ]] && is_driver_library "${stub##*/}"; then echo "$stub"; fi
+    done
   done
 }

@@ -3,6 +3,7 @@
 # envgen sends only the project's files. A plain `docker build` sends others too, and they end here.
 set -euo pipefail
 shopt -s globstar dotglob nullglob
+export LC_ALL=C
 IFS=
 _exclude=() _gitignore=() _include=() _suite_paths=()
 # shellcheck source=/dev/null

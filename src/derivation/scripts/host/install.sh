@@ -116,6 +116,7 @@ build_package() {
 }
 
 finish() {
+  bash "$work/build/toolchain.sh"
   install -D -m 644 "$work/env.sh" "$1"
   echo "envgen: done. To use the environment, run: . $1"
 }

@@ -41,8 +41,11 @@ case $1 in
   install)
     cd /src
     compile
-    echo "$PREFIX/lib" >/etc/ld.so.conf.d/envgen.conf
-    ldconfig
+    _folders=("$PREFIX"/{lib,lib64,lib/"$HOSTTYPE-linux-gnu"})
+    printf '%s\n' "${_folders[@]}" >/etc/ld.so.conf.d/envgen.conf
+    # The project's libraries get links under their sonames. The packages stay as they were built.
+    ldconfig -n "${_folders[@]}" 2>/dev/null
+    ldconfig -X
     rm -f /var/cache/ldconfig/aux-cache
     ;;
 esac

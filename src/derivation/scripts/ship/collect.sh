@@ -8,12 +8,18 @@ declare -A seen
 
 # Keeps a file under its real path, and a link to it under the path that it was found by.
 keep_file() {
-  local real
+  local real deb
   real=$(realpath "$1")
-  [[ $real == /opt/* ]] || fail "$1 is not part of a package: add ${2:-$(owner "$1")} to [apt] run"
-  mkdir -p "/rootfs${1%/*}" "/rootfs${real%/*}"
-  [[ -e /rootfs$real ]] || cp --archive "$real" "/rootfs$real"
-  [[ -e /rootfs$1 || -L /rootfs$1 ]] || ln -s "$real" "/rootfs$1"
+  if [[ $real == /opt/* ]]; then
+    mkdir -p "/rootfs${real%/*}"
+    [[ -e /rootfs$real ]] || cp --archive "$real" "/rootfs$real"
+  else
+    deb=$(owner "$real")
+    [[ " ${_run_debs[*]} " == *" $deb "* && -n $deb ]] || fail "$1 is not part of a package: add ${deb:-what has it} to [apt] run"
+  fi
+  [[ $1 == /opt/* && ! -e /rootfs$1 && ! -L /rootfs$1 ]] || return 0
+  mkdir -p "/rootfs${1%/*}"
+  ln -s "$real" "/rootfs$1"
 }
 
 # check_capability FILE LIBRARY: the container must ask for the part of the driver that has this library.
@@ -49,24 +55,28 @@ keep_loaded() {
   done < <(binaries "$1")
 }
 
-# keep PREFIX PATTERN: a pattern that is not absolute is relative to the prefix.
+# keep PREFIX PATTERN
 keep() {
-  local IFS='' pattern=$2 path file
-  [[ $pattern == /* ]] || pattern=$1/$pattern
-  for path in $pattern; do
-    [[ -e $path ]] || fail "there is no $path: correct 'keep' under [runtime]"
-    while read -r -d '' file; do
-      keep_file "$file"
-      IFS=' ' keep_loaded "$(realpath "$file")"
-    done < <(find -L "$path" -type f -print0)
+  local file kept
+  kept_files "$@"
+  for file in "${kept[@]}"; do
+    keep_file "$file"
+    # The package's build has put this link beside the library that loads the file.
+    [[ ! $1/lib/${file##*/} -ef $file ]] || keep_file "$1/lib/${file##*/}"
+    keep_loaded "$(realpath "$file")"
   done
 }
 
-mkdir -p /rootfs/opt
+mkdir -p /rootfs/{opt,etc/ld.so.conf.d}
 cp --archive "$PREFIX" /rootfs/opt
-rm -rf /rootfs"$PREFIX"/{include,{lib,share}/{cmake,pkgconfig}}
+cp /etc/ld.so.conf.d/{,zz-}envgen.conf /rootfs/etc/ld.so.conf.d
+copy_licenses /rootfs/usr/local/share/licenses
+rm -rf /rootfs"$PREFIX"/{include,{lib,lib64,share}/{cmake,pkgconfig}}
 find "/rootfs$PREFIX" ! -type d \( -name '*.a' -o -name '*.la' -o -name '*.h' -o -name '*.hpp' -o -name '*.whl' \) -delete
 keep_loaded "$PREFIX"
+while IFS= read -r -d '' link; do
+  [[ ! -e $link ]] || keep "$PREFIX" "$(realpath "$link")"
+done < <(find "/rootfs$PREFIX" -type l -lname '/opt/envgen/*' -print0)
 # Backwards, so that a package is looked at after all that could load it.
 for ((i = ${#_keep[@]} - 2; i >= 0; i -= 2)); do
   [[ ! -d /rootfs${_keep[i]} ]] || keep "${_keep[@]:i:2}"

@@ -5,45 +5,63 @@ shopt -s globstar nullglob
 umask 022
 export LC_ALL=C TZ=UTC PREFIX=/opt/project
 
-_steps=/run/envgen/steps _prefixes=() _run_debs=() _keep=() _withheld=() _bundle=() _system=()
+_scripts=/run/envgen/scripts _steps=/run/envgen/steps _prefixes=() _run_debs=() _keep=() _withheld=() _bundle=() _system=()
 # shellcheck source=/dev/null
 . "$_steps/inputs.sh"
 # shellcheck source=/dev/null
-. /run/envgen/scripts/driver.sh
+. "$_scripts/driver.sh"
+# shellcheck source-path=SCRIPTDIR source=dpkg.sh
+. "$_scripts/dpkg.sh"
 
 fail() {
   echo "error: $*" >&2
   exit 1
 }
 
+warn() { echo "envgen: warning: $*"; }
+
 warn_if_empty() {
-  [[ -n $(find "$PREFIX" ! -type d -print -quit) ]] ||
-    echo "envgen: warning: the project installs nothing under \$PREFIX, so there is nothing of it to ship"
+  [[ -n $(find "$PREFIX" ! -type d -print -quit) ]] || warn "the project installs nothing under \$PREFIX, so there is nothing of it to ship"
 }
 
-# Prints the files under a folder that the loader would accept, each followed by a NUL.
+# Whether the loader would accept a file.
+is_binary() {
+  local magic
+  IFS= read -r -d '' -n 4 magic <"$1" || true
+  [[ $magic == $'\177ELF' ]] && ldd "$1" &>/dev/null
+}
+
+# Prints those under a folder, each followed by a NUL.
 binaries() {
-  local file magic
+  local file
   while IFS= read -r -d '' file; do
-    IFS= read -r -d '' -n 4 magic <"$file" || true
-    if [[ $magic == $'\177ELF' ]] && ldd "$file" &>/dev/null; then printf '%s\0' "$file"; fi
+    if is_binary "$file"; then printf '%s\0' "$file"; fi
   done < <(find "$1" -type f -print0 | sort -z)
 }
 
-# Prints the name and the path of each library that a file links.
-linked() { ldd "$1" 2>/dev/null | sed -nE 's/^\s*(\S+) => (.*[^)]|.*\))$/\1 \2/; s/ \(0x\w+\)$//; /^\S/p'; }
-
-# The same without the driver's, which come from the machine that runs it.
-loads() {
-  local name path
-  while read -r name path; do
-    is_driver_library "$name" || echo "$name $path"
-  done < <(linked "$1")
+# Prints the name and the path of each library that a file links. One without a soname may be named by its path.
+linked() {
+  ldd "$1" 2>/dev/null | sed -nE 's/ \(0x\w+\)$//; /\/ld-linux[^/]*$/d; s/^\s+(\/\S+)$/\1 \1/p; s/^\s+(\S+) => /\1 /p'
 }
 
-# Prints the .deb package that has a file. dpkg may know it by its path from before the merge of /usr.
-owner() {
-  local path
-  path=$(realpath "$1")
-  { dpkg-query --search "$path" "${path#/usr}" 2>/dev/null || true; } | sed -n '/^diversion/d; s/[:,].*//p; q'
+# kept_files PREFIX PATTERN: sets $kept to the files that a pattern of `keep` names. It may be relative to the prefix.
+kept_files() {
+  local IFS='' pattern=$2 path
+  [[ $pattern == /* ]] || pattern=$1/$pattern
+  kept=()
+  for path in $pattern; do
+    [[ -e $path ]] || fail "there is no $path: correct 'keep' under [runtime]"
+    mapfile -d '' -O "${#kept[@]}" kept < <(find -L "$path" -type f -print0 | sort -z)
+  done
+}
+
+# Copies the licence texts of all packages into a folder, since any of them may be linked in.
+copy_licenses() {
+  local prefix texts
+  for prefix in "${_prefixes[@]}"; do
+    for texts in "$prefix"/share/licenses/*/; do
+      mkdir -p "$1"
+      cp --recursive --dereference "$texts" "$1"
+    done
+  done
 }

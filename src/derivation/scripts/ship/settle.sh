@@ -1,9 +1,8 @@
 #!/bin/bash
-# Lets the runtime image find the project's libraries, and gives it a user.
+# Lets the runtime image find its libraries, and gives it a user.
 set -euo pipefail
 umask 022
-echo /opt/project/lib >/etc/ld.so.conf.d/envgen.conf
-ldconfig
+ldconfig -X
 rm -f /var/cache/ldconfig/aux-cache
 
 # evict FILE SHADOW: removes the user or the group that has envgen's name or number, as `ubuntu` has in Ubuntu's images.

@@ -7,7 +7,7 @@ cp --archive /bundle/artifacts /artifacts
 export LD_LIBRARY_PATH=/bundle/system
 
 while IFS= read -r -d '' file; do
-  report=$(ldd -r "$file" 2>&1)
+  report=$(ldd -r "$file" 2>&1) || true
   [[ $report != *'not found'* ]] || fail "${file#/bundle/*/} does not load on the bare base: $(grep 'not found' <<<"$report")"
   # A plugin, such as a Python module, takes symbols from the program that loads it.
   if [[ $file == *.so* && $file != *[\ :]* && $report != *'undefined symbol'* ]]; then
@@ -16,4 +16,6 @@ while IFS= read -r -d '' file; do
 done < <(binaries /bundle/artifacts && binaries /bundle/wheels)
 
 cd /bundle/artifacts
+unset LC_ALL
+export LANG=C.UTF-8
 [[ ! -f $_steps/smoke.sh ]] || bash -euo pipefail "$_steps/smoke.sh"

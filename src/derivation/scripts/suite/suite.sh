@@ -3,7 +3,6 @@
 # envgen-suite --enter NAME COMMAND...: runs a command in its place.
 set -euo pipefail
 shopt -s globstar nullglob
-export LC_ALL=C.UTF-8 TZ=UTC
 
 _enter=
 if [[ ${1:-} == --enter ]]; then
@@ -23,6 +22,9 @@ for _host in localhost "$HOSTNAME"; do
   if [[ -w /etc ]] && ! getent --service=files hosts "$_host" >/dev/null; then echo "127.0.0.1 $_host" >>/etc/hosts || true; fi
 done
 ulimit -S -l hard
+# No image holds the keys that these packages make when they are installed.
+if [[ -w /etc/ssh && -x /usr/sbin/sshd ]]; then ssh-keygen -A >/dev/null; fi
+if [[ -w /etc/ssl/private && -x /usr/sbin/make-ssl-cert ]]; then /usr/sbin/make-ssl-cert generate-default-snakeoil; fi
 
 _folder=/ _timeout=0 _outputs=()
 # shellcheck source=/dev/null
