@@ -59,8 +59,9 @@ pub fn check(patch: &[u8]) -> Result<(), Omission> {
             // A commit's message can say anything.
             is_message =
                 line.starts_with("Subject: ") || is_message && !line.starts_with("---") && !line.starts_with("diff ");
+            let is_backup = [".orig", ".rej", "~"].iter().any(|ending| line.ends_with(ending));
             let remark = REMARKS.iter().find(|(start, rest, ..)| line.starts_with(start) && line.contains(rest));
-            if let Some((_, _, problem, help)) = remark.filter(|_| !is_message) {
+            if let Some((_, _, problem, help)) = remark.filter(|_| !is_message && !is_backup) {
                 return omission(problem, help);
             }
         }

@@ -23,7 +23,7 @@ fn artifacts_run_and_are_built_against_in_another_folder() {
     assert!(!output.stderr.contains("warning"), "{}", output.stderr);
     assert_eq!(workspace.sh("{ grep -rI '' dist; readelf -d dist/lib/*.so* dist/bin/app; } | grep /opt/ || find dist -lname '/*' -o -name '*unused*'"), "");
 
-    let script = "cd /w/dist/bin; ./app; ./alias; ./launcher; ./tool";
+    let script = "cp -a /w/dist 'my dist'; cd my*/bin; test -L top; ./app; ./alias; ./launcher; ./tool";
     assert_eq!(elsewhere(&workspace, script), "42 plugin\n".repeat(3));
     let script = "cmake -S /w/consumer -DCMAKE_PREFIX_PATH=/w/dist >&2; make >&2; ./consumer
         export PKG_CONFIG_PATH=/w/dist/lib/pkgconfig
@@ -33,7 +33,7 @@ fn artifacts_run_and_are_built_against_in_another_folder() {
     let python = std::env::var("ENVGEN_TEST_PYTHON").expect("scripts/test names a Python with pip");
     workspace.sh(&format!("'{python}' -m pip install --quiet --no-index --target site dist/*.whl"));
     assert_eq!(workspace.sh("python3 -c 'import ctypes; print(ctypes.CDLL(\"site/libcore.so\").core())'"), "42");
-    assert_eq!(workspace.sh("cd site/app.libs; echo libback*"), "libback.so.1");
+    assert_eq!(workspace.sh("find site -name 'libback.so.1.*'"), "");
 
     for folder in ["dist/share/licenses", "site/app-1.dist-info/licenses"] {
         let texts =
@@ -48,7 +48,7 @@ fn what_a_recipe_keeps_is_loaded_in_dev_and_runtime() {
     let _turn = turn("docker");
     let workspace = Workspace::of_fixture("exporting");
     workspace.ok("test --engine docker").says(&["42 plugin"]);
-    let script = "app; tool; cat /usr/local/share/licenses/*/*; find /opt -name '*unused*'";
+    let script = "app; tool; cat /usr/local/share/licenses/{back,front}/*; find /opt -name '*unused*'";
     assert_eq!(workspace.inside("runtime", script), "42 plugin\nThe terms of back.\nThe terms of front.\n");
 }
 
@@ -67,5 +67,9 @@ fn what_is_left_to_the_machine_is_not_bundled_and_what_cannot_be_mended_is_named
         .ok("build --engine docker --output dist")
         .says(&["app.ini names a path of the image, /opt/project/share"]);
     assert_eq!(workspace.sh("find dist -name 'libfront*' -o -name 'libback*'"), "");
-    assert_has(&workspace.read("dist/lib/cmake/core/core-config.cmake"), &["\"-lfront\""]);
+    assert_has(&workspace.read("dist/lib/cmake/core/core-targets.cmake"), &["\"-lfront;"]);
+
+    // What a bundled library loads goes with it, whatever the list says.
+    workspace.edit("images/app.toml", "system = ['libfront.*']", "bundle = ['libfront.so.1', 'lib[egnz]*']");
+    workspace.ok("build --engine docker --output listed");
 }

@@ -22,8 +22,9 @@ fn a_patch_that_would_lose_a_change_is_refused_by_name() {
 
     workspace.image("project = { path = '.', patches = ['own.patch'], build.script = 'true' }");
     workspace.write("own.patch", "Binary files a/x and b/x differ\r\n").fails("lock", 2).says(&["own.patch would not"]);
-    let mail =
-        format!("Subject: [PATCH] Mend\n\nOnly in tests: it crashed.\n- one\n---\n a | 2 +-\n{HUNK}-- \n2.39.5\n");
+    let mail = format!(
+        "Subject: [PATCH] Mend\n\nOnly in tests: it crashed.\n- one\n---\n a | 2 +-\n{HUNK}Only in b: a.orig\n-- \n2.39.5\n"
+    );
     workspace.write("own.patch", mail).ok("lock");
 }
 
@@ -126,9 +127,12 @@ fn a_patch_to_the_inputs_of_autotools_counts() {
         assert_eq!(words(), "new old\n");
     }
 
+    patched(&[ac], "system = 'autotools'\nprepare = \"sed -i s/^WORD=/WORD=re/ configure\"");
+    assert_eq!(words(), "renew old\n");
+
     let failure = || workspace.fails("build --engine docker --target pkg-lib", 1).stderr;
     patched(&[ac], &format!("system = 'make'\n{own_script}"));
     assert_has(&failure(), &["configure.ac is patched", "set system = \"autotools\""]);
     patched(&[am, configure], "system = 'autotools'");
-    assert_has(&failure(), &["Makefile.am is patched", "would undo the patch to configure"]);
+    assert_has(&failure(), &["Makefile.am is patched", "would undo the change to configure"]);
 }

@@ -12,6 +12,8 @@ _sources=() _patches=() _files=() _args=() _prefixes=() _dir=. _build_stubs=''
 . "$_scripts/driver.sh"
 # shellcheck source-path=SCRIPTDIR source=sources.sh
 . "$_scripts/sources.sh"
+# shellcheck source-path=SCRIPTDIR source=autotools.sh
+. "$_scripts/autotools.sh"
 
 # A secret, unlike an ARG, is in no cache key.
 JOBS=$(cat /run/secrets/jobs 2>/dev/null || nproc)
@@ -39,12 +41,11 @@ run() { [[ ! -f $1 ]] || bash -euo pipefail "$@"; }
 
 compile() (
   [[ -z $_build_stubs ]] || use_driver_stubs
-  local top=$PWD
+  _top=$PWD
   cd -- "$_dir"
-  run "$_steps/prepare.sh"
-  if [[ -f $_scratch/unpacked ]]; then
-    env --chdir="$top" bash "$_scripts/autotools.sh" "$_scratch/unpacked"
-    rm "$_scratch/unpacked"
+  if [[ -f $_steps/prepare.sh ]]; then
+    watching "$_top" run "$_steps/prepare.sh"
+    regenerate_configure
   fi
   run "$_steps/script.sh" "${_args[@]}"
   run "$_steps/finish.sh"

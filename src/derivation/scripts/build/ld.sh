@@ -8,7 +8,7 @@ find_linker() {
   # GCC asks for this name before any linker of its own.
   if [[ $name == real-ld ]]; then
     name=ld
-    [[ ! ${COLLECT_GCC_OPTIONS:-} =~ .*\'-fuse-ld=([a-z]+)\' ]] || name=ld.${BASH_REMATCH[1]}
+    [[ ! ${COLLECT_GCC_OPTIONS:-} =~ .*\'-fuse-ld=([a-z0-9.-]+)\' ]] || name=ld.${BASH_REMATCH[1]}
   fi
   IFS=: read -ra folders <<<"${COMPILER_PATH:-}"
   local candidates=("${folders[@]/%//$name}")
@@ -24,11 +24,14 @@ find_linker() {
   exit 127
 }
 
-# Sets $run_path to the link's own, and $is_dynamic if the loader will read it. A static program crashes on one.
+# Sets $output, $run_path to the link's own, and $is_dynamic if the loader will read one. A static program crashes on it.
 read_arguments() {
   local word previous='' words
   for word; do
-    case $previous in -rpath | --rpath | -R) run_path+=:$word ;; esac
+    case $previous in
+      -rpath | --rpath | -R) run_path+=:$word ;;
+      -o) output=$word ;;
+    esac
     case $word in
       -rpath=* | --rpath=*) run_path+=:${word#*=} ;;
       -R?*) run_path+=:${word#-R} ;;
@@ -42,35 +45,49 @@ read_arguments() {
   done
 }
 
-# Whether a package's folder has a namesake of a library in the link's own run path.
-hides_library() {
-  local folders folder library
-  IFS=: read -ra folders <<<"$run_path"
-  for folder in "${folders[@]}"; do
-    [[ -n $folder && ! $folder -ef $1 ]] || continue
-    for library in "$folder"/*.so*; do [[ ! -e $1/${library##*/} ]] || return 0; done
+# Sets $hidden to a folder of the link's own run path that has a namesake of one of a package's libraries.
+find_hidden() {
+  local folders library origin=.
+  [[ $output != */* ]] || origin=${output%/*}
+  IFS=: read -ra folders <<<"${run_path//\$\{ORIGIN\}/\$ORIGIN}"
+  for hidden in "${folders[@]/#\$ORIGIN/$origin}"; do
+    for library in ${hidden:+"$hidden"/*.so*}; do
+      [[ ! -e $1/${library##*/} || $1/${library##*/} -ef $library ]] || return 0
+    done
   done
   return 1
 }
 
+is_system_folder() {
+  [[ $1 -ef /usr/lib || $1 -ef /usr/lib/$HOSTTYPE-linux-gnu || $1 == */sysroot/* ]]
+}
+
 find_linker
 IFS=: read -ra packages <<<"${LPATH:-}"
-run_path='' is_dynamic='' first='' last='' own=0
+output='' run_path='' is_dynamic='' first='' last='' own=0
 read_arguments "$@"
+[[ ${LD_RUN_PATH:-} != "${LPATH:-}" ]] || unset LD_RUN_PATH
 
 if [[ -n $is_dynamic ]]; then
   # The linker itself reads this variable only if it gets no -rpath.
-  [[ -n $run_path || ${LD_RUN_PATH:-} == "${LPATH:-}" ]] || last=${LD_RUN_PATH:+:$LD_RUN_PATH}
+  [[ -n $run_path ]] || last=${LD_RUN_PATH:+:$LD_RUN_PATH}
   # Installing removes what the build system has put into the run path. The slash keeps these entries apart from that.
   for package in "${packages[@]}"; do
-    # CMake's part ends in a colon. Removing it from anywhere but the end leaves an empty entry: the current folder.
-    if [[ $run_path == *: ]] && ! hides_library "$package"; then first+=:$package/; else last+=:$package/; fi
+    if [[ $run_path != *: ]]; then
+      last+=:$package/
+    elif ! find_hidden "$package"; then
+      # CMake's part ends in a colon. Removing it from anywhere but the end leaves an empty entry: the current folder.
+      first+=:$package/
+    elif [[ $hidden == /opt/* || $hidden == /usr/* ]]; then
+      last+=:$package/
+    fi
+    # Otherwise the build has its own copy of that package, which must win after installing too.
   done
 fi
 
 # The link's own folders come first, and the system's last.
 for word; do
-  case $word in -L*/lib/gcc/* | -L/usr/lib | -L/usr/lib/*-linux-gnu | -L/lib/*-linux-gnu) break ;; esac
+  if [[ $word == -L?* ]] && is_system_folder "${word#-L}"; then break; fi
   ((++own))
 done
 exec "$linker" ${first:+-rpath "${first#:}"} "${@:1:own}" "${packages[@]/#/-L}" "${@:own+1}" ${last:+-rpath "${last#:}"}

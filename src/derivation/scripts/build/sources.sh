@@ -59,13 +59,12 @@ apply() {
   fi
 }
 
-# Lays out sources, patches and extra files, in the current folder. What is changed after unpacking is newer than `unpacked`.
+# Lays out sources, patches and extra files, in the current folder.
 lay_out() {
   local i patch
   for ((i = 0; i < ${#_sources[@]}; i += 3)); do unpack "${_sources[@]:i:3}"; done
   ((${#_sources[@]} == 0)) || warn_of_submodules
-  touch "$_scratch/unpacked"
-  until [[ $_scratch/tick -nt $_scratch/unpacked ]]; do touch "$_scratch/tick"; done
-  for patch in "${_patches[@]}"; do apply "$_steps/$patch"; done
+  for patch in "${_patches[@]}"; do watching "$PWD" apply "$_steps/$patch"; done
+  regenerate_configure
   for ((i = 0; i < ${#_files[@]}; i += 2)); do install -D -m 755 -- "$_steps/${_files[i]}" "$PKG_FILES/${_files[i + 1]}"; done
 }

@@ -33,7 +33,7 @@ copy_deb_licenses() {
 warn_of_paths() {
   local file
   while IFS= read -r -d '' file; do
-    warn "${file#"$root"/} names a path of the image, $(grep -aoE -m 1 '/opt/(project|envgen)[[:graph:]]*' "$file" | head -n 1)"
+    warn "${file#"$root"/} names a path of the image, $(grep -aoE -m 1 '/opt/(project|envgen)[[:alnum:]_+./~-]*' "$file" | head -n 1)"
   done < <({
     grep -rlIZE '/opt/(project|envgen)\b' "$root"
     ((${#own[@]} == 0)) || grep -lZE '/opt/project\b' "${own[@]}"
@@ -43,7 +43,7 @@ warn_of_paths() {
 # relocate ROOT LIBRARIES DATA LICENSES
 relocate() {
   local root=$1 libraries=$2 data=$3 own file
-  local -A homes=() origins=() loaders=() used=() debs=()
+  local -A homes=() origins=() loaders=() used=() debs=() headers=()
   mapfile -d '' own < <(binaries "$root")
   for file in "${own[@]}"; do
     supply_linked "$file"
@@ -71,6 +71,7 @@ record() {
 repack() (
   name=${1##*/}
   folder=/bundle/wheels/$name
+  rm -rf "$folder"
   unzip -q "$1" -d "$folder"
   cd "$folder"
   metadata=("$folder"/*.dist-info)
@@ -90,7 +91,8 @@ repack() (
   done
 )
 
-for wheel in "$PREFIX"/**/*.whl; do repack "$wheel"; done
+mapfile -d '' wheels < <(find "$PREFIX" -type f -name '*.whl' -print0 | sort -z)
+for wheel in "${wheels[@]}"; do repack "$wheel"; done
 relocate "$PREFIX" "$PREFIX/lib" "$PREFIX" "$PREFIX/share/licenses"
 while read -r stub; do cp --dereference "$stub" "/bundle/system/${stub##*/}.1"; done < <(driver_stubs "${_prefixes[@]}")
 

@@ -61,8 +61,6 @@ keep() {
   kept_files "$@"
   for file in "${kept[@]}"; do
     keep_file "$file"
-    # The package's build has put this link beside the library that loads the file.
-    [[ ! $1/lib/${file##*/} -ef $file ]] || keep_file "$1/lib/${file##*/}"
     keep_loaded "$(realpath "$file")"
   done
 }
@@ -75,7 +73,7 @@ rm -rf /rootfs"$PREFIX"/{include,{lib,lib64,share}/{cmake,pkgconfig}}
 find "/rootfs$PREFIX" ! -type d \( -name '*.a' -o -name '*.la' -o -name '*.h' -o -name '*.hpp' -o -name '*.whl' \) -delete
 keep_loaded "$PREFIX"
 while IFS= read -r -d '' link; do
-  [[ ! -e $link ]] || keep "$PREFIX" "$(realpath "$link")"
+  [[ ! -e $link ]] || keep "$PREFIX" "$(readlink "$link")"
 done < <(find "/rootfs$PREFIX" -type l -lname '/opt/envgen/*' -print0)
 # Backwards, so that a package is looked at after all that could load it.
 for ((i = ${#_keep[@]} - 2; i >= 0; i -= 2)); do

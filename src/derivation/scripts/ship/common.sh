@@ -53,6 +53,10 @@ kept_files() {
     [[ -e $path ]] || fail "there is no $path: correct 'keep' under [runtime]"
     mapfile -d '' -O "${#kept[@]}" kept < <(find -L "$path" -type f -print0 | sort -z)
   done
+  # The package's build has put a link beside the library that loads another package's.
+  for path in "${kept[@]}"; do
+    if [[ $path != "$1"/* && $1/lib/${path##*/} -ef $path ]]; then kept+=("$1/lib/${path##*/}"); fi
+  done
 }
 
 # Copies the licence texts of all packages into a folder, since any of them may be linked in.

@@ -27,7 +27,7 @@ place() {
     *) path=${path#/} ;;
   esac
   case $path in
-    lib/* | lib64/*) path=$libraries/${path##lib?(64|/"$HOSTTYPE"-linux-gnu)/} ;;
+    lib/* | lib64/*) path=$libraries/${path##lib?(64|/"$HOSTTYPE"-linux-gnu|/gcc/+([^/])/+([^/]))/} ;;
     *) path=$data/$path ;;
   esac
   echo "${path%/}"
@@ -42,7 +42,8 @@ note_origin() {
   if [[ $path != /opt/* && $2 == bundled ]] && path=$(owner "$path") && [[ -n $path ]]; then debs[$path]=1; fi
 }
 
-# supply NAME PATH USER [FOLDER]: sees to it that a library is there. Its home stays empty if the machine must have it.
+# supply NAME PATH OTHERWISE [FOLDER]: sees to it that a library is there. Its home stays empty if the machine must have it.
+# OTHERWISE is for one that no list names: `bundle`, `leave`, or the file to blame.
 supply() {
   local name=$1 path=$2 file=${1##*/} folder=${4:-$libraries} deb
   if [[ -v homes[$name] ]] || is_driver_library "$file"; then return; fi
@@ -55,11 +56,13 @@ supply() {
   elif matches "$file" "${_system[@]}"; then
     cp --dereference "$path" "/bundle/system/$file"
     note_origin "$path" system
-  elif matches "$file" "${_bundle[@]}"; then
+  elif [[ $3 == bundle ]] || matches "$file" "${_bundle[@]}"; then
     homes[$name]=$folder
     [[ -e $folder/$file ]] || install -D -m 755 "$path" "$folder/$file"
     note_origin "$path" bundled
     origins[$folder/$file]=$path
+  elif [[ $3 == leave ]]; then
+    unset "homes[$name]"
   else
     fail "$3 needs $file: add it to 'bundle' or 'system' under [project.artifacts], or link it statically"
   fi
@@ -71,18 +74,18 @@ supply_linked() {
   while read -r name path; do supply "$name" "$path" "$1"; done < <(linked "$1")
 }
 
-# supply_library PATH USER: under its soname, and under its own name. Sets $home, as `supply` does.
+# supply_library PATH OTHERWISE: under its soname, and under its own name. Sets $home, as `supply` does.
 supply_library() {
-  local name alias
-  name=$(soname "$1") alias=$(place "$1")
-  [[ -n $name && $1 -ef ${1%/*}/$name ]] || name=${1##*/}
+  local name alias real
+  name=$(soname "$1") alias=$(place "$1") real=$(realpath "$1")
+  [[ -n $name && ($1 -ef ${1%/*}/$name || $1 -ef ${real%/*}/$name) ]] || name=${1##*/}
   # Plugins in different folders may have one name.
   [[ ${alias%/*} == "$libraries" ]] || unset "homes[$name]"
   supply "$name" "$1" "$2" "${alias%/*}"
-  supply_linked "$1"
   home=${homes[$name]:-}
+  [[ -z $home && $2 == leave ]] || supply_linked "$1"
   # A wheel cannot hold links, and nothing asks for a library by its whole version.
-  [[ -n $home && ! -e $alias && ($root == "$PREFIX" || -L $1) ]] || return 0
+  [[ -n $home && ! -e $alias && ($root == "$PREFIX" || ${1##*/} != "${real##*/}") ]] || return 0
   mkdir -p "${alias%/*}"
   ln --symbolic --relative "$home/$name" "$alias"
 }
@@ -112,7 +115,7 @@ supply_kept() {
       elif [[ ${used[$prefix]} != *bundled* ]]; then
         [[ ${file##*/} != *.so* ]] || cp --dereference "$file" /bundle/system
       elif [[ ${file##*/} == *.so* ]] && is_binary "$file"; then
-        supply_library "$file" "'keep' under [runtime]"
+        supply_library "$file" bundle
       else
         supply_file "$file"
       fi
@@ -126,7 +129,7 @@ supply_links() {
   local link target file
   while IFS= read -r -d '' link; do
     target=$(realpath --canonicalize-missing "$link")
-    if [[ $target == "$root"/* ]]; then
+    if [[ $target/ == "$root"/* ]]; then
       [[ $(readlink "$link") != /* ]] || ln --symbolic --relative --force --no-target-directory "$target" "$link"
     elif [[ $target == /@(opt|src|build)/* && -e $target ]]; then
       rm "$link"
