@@ -32,8 +32,8 @@ pub fn derive(graph: &mut Graph, inputs: Inputs<'_>) -> StageId {
     let mut operations = layers(graph, inputs, &packages);
     operations.extend(describe(graph, inputs, &Stage::Dev, &environment.dev));
     operations.extend(env.finish().map(|(variable, value)| Operation::Env(variable.to_owned(), value)));
-    operations
-        .push(Operation::run(&["bash", "/run/envgen/scripts/dev.sh"], [scripts::mount(graph, "build", scripts::OWN)]));
+    let scripts = scripts::mount(graph, "build", scripts::OWN);
+    operations.push(Operation::run(&["bash", "/run/envgen/scripts/dev.sh"], [scripts]));
     graph.add(
         Derivation::new("dev", Parent::Stage(parent), operations).comment("Compilers, and a layer for each package."),
     )

@@ -55,13 +55,10 @@ impl<'a> Env<'a> {
     pub fn add_search_paths<'p>(&mut self, prefixes: impl Iterator<Item = &'p str>) {
         for prefix in prefixes {
             for (variable, search) in &TOOLS.search_paths {
-                for folder in search.folders.iter().rev() {
-                    self.add(
-                        variable,
-                        if folder.is_empty() { prefix.to_owned() } else { format!("{prefix}/{folder}") },
-                    );
+                let folders = search.folders.iter().rev().map(|folder| format!("{prefix}/{folder}"));
+                for folder in folders.chain(search.before.clone()) {
+                    self.add(variable, folder.trim_end_matches('/').to_owned());
                 }
-                search.before.iter().for_each(|before| self.add(variable, before.clone()));
             }
         }
     }
