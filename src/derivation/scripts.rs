@@ -1,4 +1,4 @@
-//! envgen's own scripts. Each folder of `scripts/` is mounted as a whole.
+//! envgen's own scripts. Each folder of `scripts/` is mounted as a whole, and `shared/` as a part of `build/` and `ship/`.
 
 use std::collections::BTreeMap;
 use std::sync::{LazyLock, OnceLock};
@@ -34,19 +34,18 @@ fn read(folder: &str) -> Vec<File> {
     };
     let mut files: Vec<File> = SCRIPTS.get_dir(folder).into_iter().flat_map(Dir::files).map(file).collect();
     if matches!(folder, "build" | "ship") {
-        files.push(driver());
+        files.extend(self::files("shared").into_iter().chain([driver_facts()]));
     }
     files.sort_by(|a, b| a.name.cmp(&b.name));
     files
 }
 
-/// `driver/driver.sh`, with the facts that it needs.
-fn driver() -> File {
+/// For `shared/driver.sh`.
+fn driver_facts() -> File {
     let mut facts = Assignments::default();
     facts.rows(topic(), "driver_libraries", [&NVIDIA.driver.libraries]);
     facts.set(topic(), "driver_stubs", &NVIDIA.driver.stubs);
-    let functions = files("driver").into_iter().flat_map(|file| file.bytes());
-    File::new("driver.sh", topic(), facts.into_file("").bytes().into_iter().chain(functions).collect::<Vec<u8>>())
+    facts.into_file("driver-facts.sh")
 }
 
 pub(super) fn stage(graph: &mut Graph, folder: &str) -> StageId {

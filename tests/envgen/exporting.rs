@@ -58,6 +58,9 @@ fn what_is_left_to_the_machine_is_not_bundled_and_what_cannot_be_mended_is_named
     let _turn = turn("docker");
     let workspace = Workspace::of_fixture("exporting");
     workspace.edit("images/app.toml", "path = ", "artifacts = { system = ['libfront.*'], smoke = 'bin/app' }\npath = ");
+    // Its CMake files are left out too, from a folder that has the project's.
+    workspace.edit("recipes/front/recipe.toml", ">lib/cmake/Front/", ">");
+    workspace.edit("recipes/front/recipe.toml", "/../../..", "");
     workspace.edit(
         "images/app.toml",
         "ln -s \"$DEP_FRONT/bin/tool\" \"$PREFIX/bin/tool\"",
@@ -66,7 +69,7 @@ fn what_is_left_to_the_machine_is_not_bundled_and_what_cannot_be_mended_is_named
     workspace
         .ok("build --engine docker --output dist")
         .says(&["app.ini names a path of the image, /opt/project/share"]);
-    assert_eq!(workspace.sh("find dist -name 'libfront*' -o -name 'libback*'"), "");
+    assert_eq!(workspace.sh("find dist -name 'libfront*' -o -name 'libback*' -o -name 'Front*'"), "");
     assert_has(&workspace.read("dist/lib/cmake/core/core-targets.cmake"), &["\"-lfront;"]);
 
     // What a bundled library loads goes with it, whatever the list says.

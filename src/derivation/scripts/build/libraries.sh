@@ -6,6 +6,8 @@ set -euo pipefail
 unset LD_LIBRARY_PATH
 # shellcheck source=/dev/null
 . /run/envgen/scripts/driver.sh
+# shellcheck source-path=SCRIPTDIR source=../shared/dpkg.sh
+. /run/envgen/scripts/dpkg.sh
 
 declare -A present verdicts
 mapfile -t base </var/lib/envgen/base-debs
@@ -19,8 +21,7 @@ judge() {
     owner=$(cut -d / -f 1-4 <<<"$path")
     [[ -v present[$owner] ]] || echo "which only the build dependency ${owner#*-} has: make that a run dependency"
   else
-    # dpkg may know the file by its path from before the merge of /usr.
-    owner=$({ dpkg-query --search "$path" "${path#/usr}" 2>/dev/null || true; } | sed -n '/^diversion/d; s/[:,].*//p; q')
+    owner=$(owner "$path")
     [[ -v present[${owner:-?}] ]] || echo "which is only there while building: add ${owner:-its package} to [apt] run"
   fi
 }

@@ -3,7 +3,7 @@
 set -euo pipefail
 umask 022
 export LC_ALL=C
-# shellcheck source-path=SCRIPTDIR source=dpkg.sh
+# shellcheck source-path=SCRIPTDIR source=../shared/dpkg.sh
 . /run/envgen/scripts/dpkg.sh
 
 mkdir -p /rootfs/{usr/{bin,lib,lib64,sbin},etc}

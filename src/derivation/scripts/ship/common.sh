@@ -10,7 +10,7 @@ _scripts=/run/envgen/scripts _steps=/run/envgen/steps _prefixes=() _run_debs=() 
 . "$_steps/inputs.sh"
 # shellcheck source=/dev/null
 . "$_scripts/driver.sh"
-# shellcheck source-path=SCRIPTDIR source=dpkg.sh
+# shellcheck source-path=SCRIPTDIR source=../shared/dpkg.sh
 . "$_scripts/dpkg.sh"
 
 fail() {

@@ -108,7 +108,10 @@ supply_dependency() {
         if [[ $file == *.@(a|so|so.*) ]]; then
           supply_for_linking "$prefix/$file"
           # Its CMake files would fail on a library that is left to the machine. They are the machine's then too.
-          [[ -n $home ]] || { rm -r "$(place "${config%/*}")" && continue 2; }
+          [[ -z $home ]] || continue
+          for file in "${config%/*}"/*.cmake; do rm "$(place "$file")"; done
+          rmdir --ignore-fail-on-non-empty "$(place "${config%/*}")"
+          continue 2
         elif [[ -f $prefix/$file ]]; then
           supply_file "$prefix/$file"
         fi

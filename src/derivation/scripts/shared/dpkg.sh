@@ -4,7 +4,7 @@
 # Prints the .deb package that has a file. dpkg may know it by its path from before the merge of /usr.
 owner() {
   local path
-  path=$(realpath "$1")
+  path=$(realpath --canonicalize-missing "$1")
   { dpkg-query --search "$path" "${path#/usr}" 2>/dev/null || true; } | sed -n '/^diversion/d; s/[:,].*//p; q'
 }
 

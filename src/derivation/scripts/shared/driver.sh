@@ -1,7 +1,9 @@
 # shellcheck shell=bash
-# What is known of the GPU driver, which comes from the machine that runs an image. envgen sets these two above.
+# What is known of the GPU driver, which comes from the machine that runs an image.
 declare -a _driver_libraries
 declare _driver_stubs
+# shellcheck source=/dev/null
+. /run/envgen/scripts/driver-facts.sh
 
 is_driver_library() {
   local pattern
