@@ -40,7 +40,7 @@ fn the_debs_that_teams_add_install_to_the_same_bytes() {
         tests.keys.run = 'mkdir -p /run/sshd; /usr/sbin/sshd -t; test -s /etc/ssl/private/ssl-cert-snakeoil.key'",
     );
     workspace.ok("lock");
-    workspace.ok("verify --engine docker").says(&["Reproducible with"]);
+    assert_has(&workspace.ok("verify --engine docker").stdout, &["Reproducible with"]);
 }
 
 #[test]
