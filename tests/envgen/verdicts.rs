@@ -80,9 +80,12 @@ fn a_broken_driver_fails_gpu_suites_and_doctor() {
 const DEADLINE: &str = "ERROR: failed to solve: DeadlineExceeded: context deadline exceeded";
 
 #[test]
-fn only_buildkits_own_deadline_is_tried_again_and_not_for_ever() {
+fn only_buildkits_own_faults_are_tried_again_and_not_for_ever() {
+    let collected = "ERROR: failed to solve: failed to prepare extraction snapshot \"extract-1-a sha256:12\": \
+                     parent snapshot sha256:18 does not exist: not found";
+    let missing = "ERROR: failed to solve: failed to compute cache key: \"/snapshot a\": not found";
     let step = "ERROR: failed to solve: process \"DeadlineExceeded\" did not complete successfully: exit code: 1";
-    for (error, tries) in [(DEADLINE, 4), (step, 1)] {
+    for (error, tries) in [(DEADLINE, 4), (collected, 4), (step, 1), (missing, 1)] {
         let workspace =
             Workspace::new("tests.a.run = 'true'").with_docker(&format!("echo >>tries; echo '{error}'; exit 1"));
         workspace.ok("lock");

@@ -18,8 +18,7 @@ use crate::types::digest::Digest;
 use crate::types::error::Result;
 use crate::types::platform::Platform;
 
-/// On a busy machine BuildKit misses deadlines of its own, such as that for recording a build that has succeeded
-/// (moby/buildkit#3966). It keeps what it has built, so another try is short.
+/// For a fault of BuildKit's own. It keeps what it has built, so another try is short.
 const TRIES: u32 = 4;
 
 pub struct Build<'a> {
@@ -109,10 +108,10 @@ impl Engine {
                 follower.finish();
                 break;
             }
-            if !follower.has_timed_out || tries == TRIES {
+            if !follower.is_transient || tries == TRIES {
                 return Err(follower.failure().help(format!("the whole log is in {}", build.log.display())));
             }
-            progress(Event::Status("BuildKit was too busy to finish, so it is asked again"));
+            progress(Event::Status("BuildKit has stopped on a fault of its own, so it is asked again"));
         }
         saved.map_or(Ok(()), |folder| self.save(&passing, &build.prebuilt, folder))
     }

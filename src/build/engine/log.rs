@@ -90,6 +90,14 @@ impl Buildah {
     }
 }
 
+/// On a busy machine BuildKit misses deadlines of its own, such as that for recording a build that has succeeded
+/// (moby/buildkit#3966). And containerd may collect a snapshot that BuildKit is about to use (moby/buildkit#6521).
+fn is_transient(error: &str) -> bool {
+    let is_late = error.contains("DeadlineExceeded") || error.contains("context deadline exceeded");
+    let is_collected = error.contains("snapshot ") && error.ends_with("does not exist: not found");
+    (is_late || is_collected) && !error.contains("exit code: ")
+}
+
 pub struct Follower<'a> {
     engine: Engine,
     progress: Progress<'a>,
@@ -97,8 +105,8 @@ pub struct Follower<'a> {
     steps: HashMap<String, Step>,
     buildah: Buildah,
     failed: Option<Step>,
-    /// Whether BuildKit's last word is that it has missed a deadline of its own.
-    pub has_timed_out: bool,
+    /// Whether BuildKit's last word is a fault of its own, which another try may not meet.
+    pub is_transient: bool,
     tail: Tail,
 }
 
@@ -110,7 +118,7 @@ impl<'a> Follower<'a> {
             steps: HashMap::new(),
             buildah: Buildah::default(),
             failed: None,
-            has_timed_out: false,
+            is_transient: false,
             tail: Tail::default(),
         }
     }
@@ -123,8 +131,7 @@ impl<'a> Follower<'a> {
     /// `#7 [pkg-zlib 1/1] RUN ...`, then `#7 CACHED`, or `#7 0.25 output` and `#7 DONE 3.1s`.
     fn buildkit(&mut self, line: &str) {
         if let Some(error) = line.strip_prefix("ERROR: ") {
-            let is_deadline = error.contains("DeadlineExceeded") || error.contains("context deadline exceeded");
-            self.has_timed_out = is_deadline && !error.contains("exit code: ");
+            self.is_transient = is_transient(error);
         }
         let Some((id, rest)) = line.strip_prefix('#').and_then(|line| line.split_once(' ')) else { return };
         let (word, output) = rest.split_once(' ').unwrap_or((rest, ""));
