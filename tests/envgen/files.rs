@@ -222,7 +222,7 @@ fn envgen_and_a_plain_docker_build_take_the_same_files() {
     workspace.write("Dockerfile", workspace.ok("render --sources=context").stdout);
     workspace.write("p/sub/later/.env", "").write("p/z-later.c", "");
     let cache = format!("--build-context=envgen-cache={}", workspace.ok("fetch").stdout.trim());
-    workspace.tool("docker", &["build", "--target=build", "--tag=localhost/envgen/app:plain", &cache, "."]).ok();
+    workspace.docker_build(&["--target=build", "--tag=localhost/envgen/app:plain", &cache, "."]);
     let run = ["run", "--rm", "--network=none", "localhost/envgen/app:plain", "bash", "-c", list];
     assert_eq!(workspace.tool("docker", &run).ok().stdout.trim(), format!("{taken} z-later.c"));
 }

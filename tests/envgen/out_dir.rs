@@ -99,15 +99,17 @@ fn plain_docker_builds_it_to_the_files_of_envgens_own_build() {
     let listing = "cd /; find src opt usr/local -printf '%m %u %p\\n' -type f -exec sha256sum {} + | sort";
     let expected = workspace.inside("test", listing);
     assert_has(&expected, &["755 root src/build.sh", "644 root src/data", "src/result"]);
-    let cache = workspace.ok("fetch").stdout;
-    for (folder, context) in [("docker", "--file docker/Dockerfile ."), ("../elsewhere", "../elsewhere")] {
+    let cache = format!("--build-context=envgen-cache={}", workspace.ok("fetch").stdout.trim());
+    for (folder, context) in [("docker", &["--file=docker/Dockerfile", "."][..]), ("../elsewhere", &["../elsewhere"])] {
         workspace.ok(&format!("render --sources=context --out-dir {folder}"));
         // As a checkout with another umask has them.
         workspace.sh(&format!("chmod -R go= {folder}"));
-        let image =
-            workspace.sh(&format!("docker build --quiet --build-context envgen-cache={} {context}", cache.trim()));
+        let image = workspace.docker_build(&[&["--quiet", &cache], context].concat()).stdout;
         assert_eq!(
-            workspace.tool("docker", &["run", "--rm", "--network=none", &image, "bash", "-ec", listing]).ok().stdout,
+            workspace
+                .tool("docker", &["run", "--rm", "--network=none", image.trim(), "bash", "-ec", listing])
+                .ok()
+                .stdout,
             expected
         );
     }

@@ -158,7 +158,7 @@ fn the_prebuilt_dockerfile_builds_with_docker_alone() {
     workspace.ok("build --push --target pkg-lib");
     workspace.write("Dockerfile", workspace.ok("render --prebuilt --sources=context").stdout);
     let cache = format!("--build-context=envgen-cache={}", workspace.ok("fetch").stdout.trim());
-    let output = workspace.tool("docker", &["build", "--progress=plain", "--target=pkg-app", &cache, "."]).ok();
+    let output = workspace.docker_build(&["--progress=plain", "--target=pkg-app", &cache, "."]);
     assert_eq!(ran(&output.says(&["envgen-cache:pkg-lib-"])), "app");
 }
 

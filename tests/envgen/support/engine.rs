@@ -57,6 +57,14 @@ impl Workspace {
         self.finish(Command::new(program).args(args).current_dir(self.path("")))
     }
 
+    /// A plain `docker build`. Like envgen, it asks again if containerd has collected a snapshot under BuildKit.
+    #[track_caller]
+    pub fn docker_build(&self, args: &[&str]) -> Output {
+        let build = || self.tool("docker", &[&["build"], args].concat());
+        let first = build();
+        if first.code != Some(0) && first.stderr.contains("does not exist: not found") { build() } else { first }.ok()
+    }
+
     /// Builds a stage, and runs a script in it without network.
     #[track_caller]
     pub fn inside(&self, stage: &str, script: &str) -> String {
