@@ -5,12 +5,15 @@ declare _driver_stubs
 # shellcheck source=/dev/null
 . /run/envgen/scripts/driver-facts.sh
 
-is_driver_library() {
+# matches NAME PATTERN...
+matches() {
   local pattern
   # shellcheck disable=SC2053 # It is a pattern.
-  for pattern in "${_driver_libraries[@]}"; do [[ $1 != $pattern ]] || return 0; done
+  for pattern in "${@:2}"; do [[ $1 != $pattern ]] || return 0; done
   return 1
 }
+
+is_driver_library() { matches "$1" "${_driver_libraries[@]}"; }
 
 # driver_stubs PREFIX...: prints the stand-ins that these prefixes have for its libraries.
 driver_stubs() {

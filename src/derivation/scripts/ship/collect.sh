@@ -26,8 +26,7 @@ keep_file() {
 check_capability() {
   local i
   for ((i = 0; i < ${#_withheld[@]}; i += 2)); do
-    # shellcheck disable=SC2053 # It is a pattern.
-    [[ $2 != ${_withheld[i]} ]] || fail "$1 needs the driver's $2: set ${_withheld[i + 1]} under [runtime]"
+    ! matches "$2" "${_withheld[i]}" || fail "$1 needs the driver's $2: set ${_withheld[i + 1]} under [runtime]"
   done
 }
 

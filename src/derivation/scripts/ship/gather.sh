@@ -6,14 +6,6 @@ declare PREFIX root libraries data
 declare -a _keep _bundle _system kept
 declare -A is_essential homes origins loaders used debs
 
-# matches NAME PATTERN...
-matches() {
-  local pattern
-  # shellcheck disable=SC2053 # It is a pattern.
-  for pattern in "${@:2}"; do [[ $1 != $pattern ]] || return 0; done
-  return 1
-}
-
 soname() { readelf --wide --dynamic "$1" 2>/dev/null | sed -nE 's/.*\(SONAME\)[^[]*\[(.*)\]$/\1/p'; }
 
 # Prints where a path of the image belongs. All prefixes are laid over each other.

@@ -97,27 +97,33 @@ rewrite_pc() {
   done
 }
 
+# supply_config PREFIX FOLDER: a package's CMake files, and what they import.
+supply_config() {
+  local file
+  for file in "$2"/*.cmake; do supply_file "$file"; done
+  while read -r file; do
+    if [[ $file != *.@(a|so|so.*) ]]; then
+      [[ ! -f $1/$file ]] || supply_file "$1/$file"
+      continue
+    fi
+    supply_for_linking "$1/$file"
+    [[ -z $home ]] || continue
+    # These files would fail on a library that is left to the machine. They are the machine's then too.
+    for file in "$2"/*.cmake; do rm "$(place "$file")"; done
+    rmdir --ignore-fail-on-non-empty "$(place "$2")"
+    return
+  done < <(grep -ohP '_IMPORT_PREFIX}/\K[^";]+' "$2"/*.cmake | sort -u)
+  supply_headers "$1/include"
+  for file in "$2"/*.cmake; do rewrite_cmake "$(place "$file")"; done
+}
+
 # Supplies what CMake's find_dependency(NAME) needs of a package: its own CMake files, or else its libraries.
 supply_dependency() {
   local prefix config file
   for prefix in "${_prefixes[@]}"; do
     config=$(find "$prefix" -maxdepth 4 \( -iname "$1-config.cmake" -o -iname "$1Config.cmake" \) ! -path '*/lib64/*' | sort | sed -n 1p)
     if [[ -n $config && ! -e $(place "$config") ]]; then
-      for file in "${config%/*}"/*.cmake; do supply_file "$file"; done
-      while read -r file; do
-        if [[ $file == *.@(a|so|so.*) ]]; then
-          supply_for_linking "$prefix/$file"
-          # Its CMake files would fail on a library that is left to the machine. They are the machine's then too.
-          [[ -z $home ]] || continue
-          for file in "${config%/*}"/*.cmake; do rm "$(place "$file")"; done
-          rmdir --ignore-fail-on-non-empty "$(place "${config%/*}")"
-          continue 2
-        elif [[ -f $prefix/$file ]]; then
-          supply_file "$prefix/$file"
-        fi
-      done < <(grep -ohP '_IMPORT_PREFIX}/\K[^";]+' "${config%/*}"/*.cmake | sort -u)
-      supply_headers "$prefix/include"
-      for file in "${config%/*}"/*.cmake; do rewrite_cmake "$(place "$file")"; done
+      supply_config "$prefix" "${config%/*}"
     elif [[ -z $config && ${prefix#*-} == ?(lib)"${1,,}"-* ]]; then
       for file in "$prefix"/lib/lib*.{a,so}; do supply_for_linking "$file"; done
     fi
