@@ -72,7 +72,11 @@ fn what_is_left_to_the_machine_is_not_bundled_and_what_cannot_be_mended_is_named
     assert_eq!(workspace.sh("find dist -name 'libfront*' -o -name 'libback*' -o -name 'Front*'"), "");
     assert_has(&workspace.read("dist/lib/cmake/core/core-targets.cmake"), &["\"-lfront;"]);
 
-    // What a bundled library loads goes with it, whatever the list says.
-    workspace.edit("images/app.toml", "system = ['libfront.*']", "bundle = ['libfront.so.1', 'lib[egnz]*']");
-    workspace.ok("build --engine docker --output listed");
+    // What a bundled library loads goes with it, whatever the list says. A binary is named even if no text is.
+    workspace.edit("images/app.toml", "system = ['libfront.*']", "bundle = ['libfront.so.1', 'lib[egnwz]*']");
+    let program = "echo \"char *data = \\\"$PREFIX/data\\\"; int main() {}\" | gcc -xc - -o $PREFIX/bin/fixed";
+    workspace.edit("images/app.toml", "echo $PREFIX/share >$PREFIX/app.ini", program);
+    workspace
+        .ok("build --engine docker --output listed")
+        .says(&["bin/fixed names a path of the image, /opt/project/data"]);
 }

@@ -35,7 +35,7 @@ warn_of_paths() {
   while IFS= read -r -d '' file; do
     warn "${file#"$root"/} names a path of the image, $(grep -aoE -m 1 '/opt/(project|envgen)[[:alnum:]_+./~-]*' "$file" | head -n 1)"
   done < <({
-    grep -rlIZE '/opt/(project|envgen)\b' "$root"
+    grep -rlIZE '/opt/(project|envgen)\b' "$root" || true
     ((${#own[@]} == 0)) || grep -lZE '/opt/project\b' "${own[@]}"
   } | head -z -n 10)
 }

@@ -114,7 +114,12 @@ supply_config() {
     return
   done < <(grep -ohP '_IMPORT_PREFIX}/\K[^";]+' "$2"/*.cmake | sort -u)
   supply_headers "$1/include"
-  for file in "$2"/*.cmake; do rewrite_cmake "$(place "$file")"; done
+  for file in "$2"/*.cmake; do
+    file=$(place "$file")
+    # What they name may have moved, as from lib64 to lib.
+    sed -i -E "s#[$][{](_IMPORT_PREFIX|PACKAGE_PREFIX_DIR)[}]/#$1/#g" "$file"
+    rewrite_cmake "$file"
+  done
 }
 
 # Supplies what CMake's find_dependency(NAME) needs of a package: its own CMake files, or else its libraries.
@@ -132,10 +137,10 @@ supply_dependency() {
 
 rewrite_cmake() {
   local name found base=CMAKE_CURRENT_LIST_DIR
-  # A consumer has no -L for a library that is given by its name alone.
+  # A consumer has no -L for a library that is given by its name alone. But that may be a target's name there too.
   while read -r name; do
     if ! grep -qF "add_library($name " "$1" && find_in_packages "lib/lib$name."{so,a}; then
-      sed -i -E "/INTERFACE_LINK_LIBRARIES/ s#([\";]|ONLY:)(-l)?${name//+/\\+}([\";>])#\\1$found\\3#g" "$1"
+      sed -i -E "/INTERFACE_LINK_LIBRARIES/ s#([\";]|ONLY:)(-l)?${name//+/\\+}([\";>])#\\1\$<IF:\$<TARGET_EXISTS:$name>,$name,$found>\\3#g" "$1"
     fi
   done < <(grep INTERFACE_LINK_LIBRARIES "$1" | grep -oP '([";]|ONLY:)(-l)?\K[\w+.-]+(?=[";>])' | sort -u)
   # In a function or a macro, that variable is the caller's folder.
@@ -160,7 +165,7 @@ rewrite_script() {
 rewrite_texts() {
   local file files start
   # libtool's files hold nothing but paths, and linking works without them.
-  find "$root" -name 'lib*.la' -delete
+  find "$root" -name '*.la' \( -xtype l -o -exec grep -qI '^libdir=' {} \; \) -print0 | xargs -0 rm -f
   mapfile -d '' files < <(find "$root" -type f -print0 | sort -z)
   for file in "${files[@]}"; do
     case $file in
