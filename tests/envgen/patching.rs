@@ -53,6 +53,17 @@ const COPY: &str = "[build]\nscript = 'cp -a . $PREFIX'";
 
 #[test]
 #[ignore = "needs an engine"]
+fn the_build_names_a_submodule_that_an_archive_lacks() {
+    let _turn = turn("docker");
+    let workspace = Workspace::real("packages.lib = '*'");
+    workspace
+        .sh("mkdir -p a-1/deps/empty; git config -f a-1/.gitmodules submodule.x.path deps/empty; tar cf a.tar a-1");
+    with_source(&workspace, "a.tar", COPY);
+    workspace.ok("build --engine docker --target pkg-lib").says(&["no files of its submodule deps/empty"]);
+}
+
+#[test]
+#[ignore = "needs an engine"]
 fn a_binary_patch_applies() {
     let _turn = turn("docker");
     let workspace = Workspace::real("packages.lib = '*'");

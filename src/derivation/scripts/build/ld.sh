@@ -25,6 +25,7 @@ find_linker() {
 }
 
 # Sets $output, $run_path to the link's own, and $is_dynamic if the loader will read one. A static program crashes on it.
+# Sets $searched to the build's own folders among those of -L.
 read_arguments() {
   local word previous='' words
   for word; do
@@ -34,6 +35,8 @@ read_arguments() {
     esac
     case $word in
       -rpath=* | --rpath=*) run_path+=:${word#*=} ;;
+      -L/usr/* | -L/lib* | -L/opt/*) ;;
+      -L?*) searched+=:${word#-L} ;;
       -R?*) run_path+=:${word#-R} ;;
       -shared | --shared | -Bshareable | -dynamic-linker* | --dynamic-linker*) is_dynamic=yes ;;
       @*)
@@ -45,11 +48,11 @@ read_arguments() {
   done
 }
 
-# Sets $hidden to a folder of the link's own run path that has a namesake of one of a package's libraries.
+# find_hidden PACKAGE FOLDERS: sets $hidden to one of those that has a namesake of one of the package's libraries.
 find_hidden() {
   local folders library origin=.
   [[ $output != */* ]] || origin=${output%/*}
-  IFS=: read -ra folders <<<"${run_path//\$\{ORIGIN\}/\$ORIGIN}"
+  IFS=: read -ra folders <<<"${2//\$\{ORIGIN\}/\$ORIGIN}"
   for hidden in "${folders[@]/#\$ORIGIN/$origin}"; do
     for library in ${hidden:+"$hidden"/*.so*}; do
       [[ ! -e $1/${library##*/} || $1/${library##*/} -ef $library ]] || return 0
@@ -64,7 +67,7 @@ is_system_folder() {
 
 find_linker
 IFS=: read -ra packages <<<"${LPATH:-}"
-output='' run_path='' is_dynamic='' first='' last='' own=0
+output='' run_path='' searched='' is_dynamic='' first='' last='' own=0
 read_arguments "$@"
 [[ ${LD_RUN_PATH:-} != "${LPATH:-}" ]] || unset LD_RUN_PATH
 
@@ -74,8 +77,10 @@ if [[ -n $is_dynamic ]]; then
   # Installing removes what the build system has put into the run path. The slash keeps these entries apart from that.
   for package in "${packages[@]}"; do
     if [[ $run_path != *: ]]; then
+      # The build's own copy wins once it is installed, as one in /usr/local would.
+      if [[ ${PREFIX:-} == /* ]] && find_hidden "$package" "$searched"; then last+=:$PREFIX/lib/; fi
       last+=:$package/
-    elif ! find_hidden "$package"; then
+    elif ! find_hidden "$package" "$run_path"; then
       # CMake's part ends in a colon. Removing it from anywhere but the end leaves an empty entry: the current folder.
       first+=:$package/
     elif [[ $hidden == /opt/* || $hidden == /usr/* ]]; then
