@@ -263,3 +263,14 @@ use_judges() {
   JAVA_HOME=${JAVA_HOME:-$(realpath "$(command -v java)" | sed 's|/bin/java$||')}
   export JAVA_HOME PATH=$PATH:$tools/actionlint/bin:$tools/python/bin ENVGEN_TEST_PYTHON=$tools/python/bin/python
 }
+
+# on_new_runner COMMAND...: with an empty engine and no downloads. Leaves the seconds that it took in $work/seconds.
+on_new_runner() {
+  (
+    start_docker "$tools/new"
+    began=$SECONDS
+    ENVGEN_CACHE_DIR=$tools/new/cache "$@"
+    echo $((SECONDS - began)) >"${work:?}/seconds"
+  )
+  rm -rf "$tools/new"
+}

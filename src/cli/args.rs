@@ -95,7 +95,7 @@ pub enum Command {
     Ci(CiCommand),
     /// Show the lines that bring in a package, a .deb or an environment variable
     Why {
-        /// A package, a .deb package or a variable. An image's name may stand before it
+        /// A package, a .deb, conda package or wheel, or a variable. An image's name may stand before it
         #[arg(value_name = "[IMAGE] NAME", required = true, num_args = 1..=2)]
         words: Vec<String>,
         #[command(flatten)]
@@ -177,7 +177,7 @@ impl Within {
 
 #[derive(Args)]
 pub struct UpdateArgs {
-    /// Packages or .deb packages [default: everything]. An image's name may stand before them
+    /// Packages, .deb files, conda packages or wheels [default: everything]. An image's name may stand before them
     #[arg(value_name = "NAME")]
     pub words: Vec<String>,
     /// Every image of the workspace

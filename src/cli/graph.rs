@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write as _;
 
 use crate::manifest::recipe::Kind;
-use crate::ops::graph::{Edge, Graph, Node};
+use crate::ops::graph::{Conda, Edge, Graph, Node};
 use crate::types::name::Name;
 
 fn title(graph: &Graph<'_>) -> String {
@@ -19,25 +19,36 @@ fn edge_label(edge: &Edge<'_>) -> String {
     notes.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
+fn conda_label(package: &Conda<'_>) -> String {
+    format!("{} {} (conda)", package.name, package.version)
+}
+
 /// A package's dependencies are shown once; `(*)` marks where they are left out.
 pub fn tree(graph: &Graph<'_>) -> String {
     let nodes: BTreeMap<&Name, &Node<'_>> = graph.packages.iter().map(|node| (node.name, node)).collect();
     let mut text = title(graph) + "\n";
     let mut seen = BTreeSet::new();
-    let roots = graph.roots.iter().rev().enumerate();
-    let mut stack: Vec<_> =
-        roots.map(|(index, name)| (nodes[name], String::new(), String::new(), index == 0)).collect();
-    while let Some((node, label, indent, last)) = stack.pop() {
+    // A conda package is a leaf, and has only its text.
+    let children = |packages: Vec<(&Name, String)>, conda: &[Conda<'_>], indent: &str| {
+        let packages = packages.into_iter().map(|(name, label)| (Some(nodes[name]), label));
+        let all: Vec<_> = packages.chain(conda.iter().map(|one| (None, conda_label(one)))).collect();
+        Vec::from_iter(all.into_iter().rev().enumerate().map(|(index, child)| (child, indent.to_owned(), index == 0)))
+    };
+    let mut stack = children(graph.roots.iter().map(|name| (*name, String::new())).collect(), &graph.conda, "");
+    while let Some(((node, label), indent, last)) = stack.pop() {
+        let branch = if last { "└──" } else { "├──" };
+        let Some(node) = node else {
+            let _ = writeln!(text, "{indent}{branch} {label}");
+            continue;
+        };
         let first_time = seen.insert(node.name);
         let label = if label.is_empty() { label } else { format!(" [{label}]") };
-        let again = if first_time || node.dependencies.is_empty() { "" } else { " (*)" };
-        let _ =
-            writeln!(text, "{indent}{} {} {}{label}{again}", if last { "└──" } else { "├──" }, node.name, node.version);
+        let again = if first_time || node.dependencies.is_empty() && node.conda.is_empty() { "" } else { " (*)" };
+        let _ = writeln!(text, "{indent}{branch} {} {}{label}{again}", node.name, node.version);
 
-        let indent = indent + if last { "    " } else { "│   " };
         if first_time {
-            let edges = node.dependencies.iter().rev().enumerate();
-            stack.extend(edges.map(|(index, edge)| (nodes[edge.name], edge_label(edge), indent.clone(), index == 0)));
+            let edges = node.dependencies.iter().map(|edge| (edge.name, edge_label(edge))).collect();
+            stack.extend(children(edges, &node.conda, &(indent + if last { "    " } else { "│   " })));
         }
     }
     text
@@ -47,7 +58,9 @@ pub fn dot(graph: &Graph<'_>) -> String {
     let title = title(graph);
     let mut text = format!("digraph {{\n  \"{title}\" [shape=box];\n");
     graph.roots.iter().for_each(|root| text += &format!("  \"{title}\" -> \"{root}\";\n"));
-    for Node { name, version, dependencies, .. } in &graph.packages {
+    graph.conda.iter().for_each(|one| text += &format!("  \"{title}\" -> \"{}\";\n", conda_label(one)));
+    for Node { name, version, dependencies, conda, .. } in &graph.packages {
+        conda.iter().for_each(|one| text += &format!("  \"{name}\" -> \"{}\";\n", conda_label(one)));
         let _ = writeln!(text, "  \"{name}\" [label=\"{name} {version}\"];");
         for edge in dependencies {
             let style = if edge.kind == Kind::Build { "dashed" } else { "solid" };
@@ -64,7 +77,14 @@ pub fn mermaid(graph: &Graph<'_>) -> String {
         graph.packages.iter().enumerate().map(|(index, node)| (node.name, index)).collect();
     let mut text = format!("graph TD\n  image[[\"{}\"]]\n", title(graph));
     graph.roots.iter().for_each(|root| text += &format!("  image --> p{}\n", ids[root]));
+    let mut leaves = BTreeMap::new();
+    let mut leaf = |package: &Conda<'_>| {
+        let (count, label) = (leaves.len(), conda_label(package));
+        format!("c{}[\"{label}\"]", leaves.entry(label.clone()).or_insert(count))
+    };
+    graph.conda.iter().for_each(|one| text += &format!("  image --> {}\n", leaf(one)));
     for (id, node) in graph.packages.iter().enumerate() {
+        node.conda.iter().for_each(|one| text += &format!("  p{id} --> {}\n", leaf(one)));
         let _ = writeln!(text, "  p{id}[\"{} {}\"]", node.name, node.version);
         for edge in &node.dependencies {
             let arrow = if edge.kind == Kind::Build { "-.->" } else { "-->" };

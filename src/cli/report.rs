@@ -48,7 +48,14 @@ pub fn suites(results: &[SuiteResult]) -> String {
 }
 
 pub fn recipes(listings: &[Listing]) -> String {
-    let row = |listing: &Listing| vec![listing.name.to_string(), list(&listing.versions), listing.description.clone()];
+    let row = |Listing { name, versions, ranges, description, .. }: &Listing| {
+        let open = (!ranges.is_empty()).then(|| "conda-forge's".to_owned());
+        vec![
+            name.to_string(),
+            list(open.into_iter().chain(versions.iter().map(ToString::to_string))),
+            description.clone(),
+        ]
+    };
     columns(&listings.iter().map(row).collect::<Vec<_>>())
 }
 
@@ -62,7 +69,11 @@ pub fn recipe(listing: &Listing) -> String {
         .versions
         .iter()
         .map(|version| vec![format!("  {version}"), listing.notes.get(version).cloned().unwrap_or_default()]);
-    let _ = write!(text, "versions:\n{}", columns(&versions.collect::<Vec<_>>()));
+    let ranges = listing
+        .ranges
+        .iter()
+        .map(|(range, name)| vec![format!("  {range}"), format!("Those of {name} on conda-forge")]);
+    let _ = write!(text, "versions:\n{}", columns(&ranges.chain(versions).collect::<Vec<_>>()));
     if !listing.options.is_empty() {
         let options = listing
             .options

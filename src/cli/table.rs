@@ -29,9 +29,12 @@ fn rows(table: &[Column<'_>]) -> Vec<Vec<String>> {
                 set(1, name, &format!("{name}.{option}"), Some(value.to_string()));
             }
         }
-        column.defines.iter().for_each(|(name, value)| set(2, "", name, Some(value.clone())));
-        set(3, "", "args", join(column.args.clone()));
-        column.suites.iter().for_each(|name| set(4, "", &format!("tests.{name}"), Some("yes".to_owned())));
+        for (name, version) in column.conda.values().rev().flatten() {
+            set(2, "", &format!("conda.{name}"), Some((*version).to_owned()));
+        }
+        column.defines.iter().for_each(|(name, value)| set(3, "", name, Some(value.clone())));
+        set(4, "", "args", join(column.args.clone()));
+        column.suites.iter().for_each(|name| set(5, "", &format!("tests.{name}"), Some("yes".to_owned())));
     }
     let row = |((.., name), values): ((u8, &str, String), BTreeMap<usize, String>)| {
         let cell = |index: usize| match values.get(&index) {

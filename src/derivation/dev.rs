@@ -6,9 +6,9 @@ use serde_json::{Value, json};
 
 use super::env::Env;
 use super::model::{Derivation, File, Graph, Operation, Parent, StageId, Topic};
-use super::package::{self, STORE};
-use super::{Inputs, Stage, debs, python, scripts};
-use crate::resolve::environment::{PROJECT_PREFIX, Package};
+use super::{Inputs, Stage, conda, debs, package, python, scripts};
+use crate::lockfile::Role;
+use crate::resolve::environment::{PROJECT_PREFIX, Package, STORE};
 use crate::types::digest::Digest;
 
 /// Runtimes stop at about 125 layers. An image stays within 100, and 20 of them are kept for envgen's own base, the tools
@@ -19,9 +19,12 @@ pub fn derive(graph: &mut Graph, inputs: Inputs<'_>) -> StageId {
     let Inputs { variant, downloader, prefixes } = inputs;
     let (environment, packages) = (variant.environment, variant.environment.dev_packages());
     let mut parent = debs::install(graph, variant.lock, downloader, &environment.dev, "apt-dev");
-    let mut env = Env::of_base(variant);
+    let (mut env, environments) = (Env::of_base(variant), variant.conda(None));
+    let installed: Vec<_> =
+        environments.iter().map(|one| conda::install(graph, variant, downloader, one, "dev")).collect();
+    env.add_conda(&environments, variant, None);
     if let Some((_, wheels)) = variant.wheels(None) {
-        parent = python::install(graph, downloader, parent, wheels, "dev");
+        parent = python::install(graph, downloader, parent, wheels, &installed, "dev");
         env.add_python(wheels, PROJECT_PREFIX);
     }
     env.add_search_paths(prefixes.of_all(&packages));
@@ -29,11 +32,17 @@ pub fn derive(graph: &mut Graph, inputs: Inputs<'_>) -> StageId {
     packages.iter().for_each(|package| env.add_exports(package, variant, prefixes));
     env.add_all(&environment.env, prefixes);
 
-    let mut operations = layers(graph, inputs, &packages);
+    let mut operations: Vec<_> = installed.iter().map(|one| layer(one.stage, &one.prefix)).collect();
+    operations.extend(layers(graph, inputs, &packages));
     operations.extend(describe(graph, inputs, &Stage::Dev, &environment.dev));
     operations.extend(env.finish().map(|(variable, value)| Operation::Env(variable.to_owned(), value)));
     let scripts = scripts::mount(graph, "build", scripts::OWN);
-    operations.push(Operation::run(&["bash", "/run/envgen/scripts/dev.sh"], [scripts]));
+    let views = prefixes.views(packages.iter().copied()).flatten();
+    operations.push(Operation::run(
+        &Vec::from_iter(["bash", "/run/envgen/scripts/dev.sh"].into_iter().chain(views)),
+        [scripts],
+    ));
+    operations.extend(conda::activation(&environments).into_iter().flat_map(conda::entrypoint));
     graph.add(
         Derivation::new("dev", Parent::Stage(parent), operations).comment("Compilers, and a layer for each package."),
     )
@@ -62,9 +71,13 @@ fn layers(graph: &mut Graph, Inputs { variant, prefixes, .. }: Inputs<'_>, packa
                 )
             }
         };
-        operations.push(Operation::Copy { from, source: path.to_owned(), target: path.to_owned(), link: true });
+        operations.push(layer(from, path));
     }
     operations
+}
+
+fn layer(from: StageId, path: &str) -> Operation {
+    Operation::Copy { from, source: path.to_owned(), target: path.to_owned(), link: true }
 }
 
 /// `lock.json` and the labels of `dev` or `runtime`. No build reads a licence, so only what is shipped has those.
@@ -118,6 +131,11 @@ fn contents(graph: &Graph, Inputs { variant, prefixes, .. }: Inputs<'_>, stage: 
     });
     if let Some((_, image)) = variant.base_image() {
         contents["base"] = json!(image.manifest);
+    }
+    for environment in variant.conda(None).iter().filter(|one| *stage == Stage::Dev || one.role == Role::Libraries) {
+        let files: BTreeMap<_, _> =
+            environment.packages.iter().map(|file| (file.location.file_name(), file.sha256)).collect();
+        contents["conda"][environment.role.to_string()] = json!(files);
     }
     if let (Stage::Dev, Some((_, set))) = (stage, variant.wheels(None)) {
         let wheels: BTreeMap<_, _> =

@@ -2,13 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Prefixes;
 use super::shell::Assignments;
-use crate::lockfile::WheelSet;
-use crate::manifest::tools::TOOLS;
-use crate::resolve::LockedVariant;
+use super::{Prefixes, conda};
+use crate::ecosystem::gpu::architecture::Architecture;
+use crate::lockfile::{Role, WheelSet};
+use crate::manifest::tools::{GpuVariable, Spelling, TOOLS};
 use crate::resolve::environment::{Package, Variables};
-use crate::types::version::Version;
+use crate::resolve::{CondaEnvironment, LockedVariant};
 
 /// The values of each variable, the winning one last.
 pub struct Env<'a>(BTreeMap<&'a str, Vec<String>>);
@@ -45,6 +45,50 @@ impl<'a> Env<'a> {
         env
     }
 
+    /// Those of a package's stage, or else of `dev`.
+    pub fn add_conda(
+        &mut self,
+        environments: &[CondaEnvironment<'_>],
+        variant: LockedVariant<'_>,
+        package: Option<&Package>,
+    ) {
+        for environment in environments {
+            let (prefix, layout) = (environment.prefix(), environment.layout());
+            self.add_programs(environment);
+            for (variable, folders) in &layout.search_paths {
+                folders.iter().rev().for_each(|folder| self.add(variable, format!("{prefix}/{folder}")));
+            }
+            if environment.is_linked() {
+                for (variable, search) in &TOOLS.search_paths {
+                    search.before.iter().for_each(|before| self.add(variable, before.clone()));
+                }
+            }
+            let wheels = variant.wheels(package.map(|package| &package.name));
+            match (environment.role, &variant.environment.compiler, wheels) {
+                (Role::Compiler, Some(compiler), _) => {
+                    TOOLS.compilers[&compiler.family]
+                        .env
+                        .iter()
+                        .for_each(|(name, value)| self.add(name, value.clone()));
+                }
+                (Role::Libraries, _, Some((_, set))) if environment.get("python").is_some() => {
+                    self.add("PYTHONPATH", modules(&prefix, set));
+                }
+                _ => {}
+            }
+        }
+        conda::activation(environments).into_iter().for_each(|script| self.add("BASH_ENV", script));
+    }
+
+    /// Those that were asked for come before the system's, and the others after.
+    pub fn add_programs(&mut self, environment: &CondaEnvironment<'_>) {
+        let prefix = environment.prefix();
+        self.add("PATH", format!("{prefix}/exposed/bin"));
+        if environment.layout().has_other_programs {
+            self.0.entry("PATH").or_default().insert(0, format!("{prefix}/bin"));
+        }
+    }
+
     /// A virtual environment. `prefix` is where the stage's own modules go.
     pub fn add_python(&mut self, set: &WheelSet, prefix: &str) {
         self.add("PATH", format!("{}/bin", TOOLS.python.home));
@@ -63,10 +107,17 @@ impl<'a> Env<'a> {
         }
     }
 
-    pub fn add_architectures(&mut self, architectures: &[Version]) {
-        if !architectures.is_empty() {
-            let names: Vec<String> = architectures.iter().map(ToString::to_string).collect();
-            TOOLS.gpu_variables.iter().for_each(|(variable, separator)| self.add(variable, names.join(separator)));
+    pub fn add_architectures(&mut self, architectures: &[Architecture]) {
+        if architectures.is_empty() {
+            return;
+        }
+        for (variable, GpuVariable { spelling, separator }) in &TOOLS.gpu_variables {
+            let names = architectures.iter().map(|architecture| match spelling {
+                Spelling::Cmake => architecture.to_string(),
+                Spelling::Number => architecture.number.to_string(),
+                Spelling::Pytorch => architecture.for_pytorch(),
+            });
+            self.add(variable, names.collect::<Vec<_>>().join(separator));
         }
     }
 

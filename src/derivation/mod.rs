@@ -4,6 +4,7 @@
 //! Nothing else decides what a build does: the Dockerfile only prints this, and a key only hashes it.
 
 mod capabilities;
+mod conda;
 mod debs;
 mod dev;
 mod env;
@@ -23,10 +24,11 @@ mod suites;
 use std::collections::{BTreeMap, BTreeSet};
 
 pub use self::capabilities::capabilities;
+pub use self::conda::stage_name as conda_stage;
 pub use self::debs::waves;
 use self::fetch::Downloader;
 use self::model::{Graph, StageId};
-pub use self::package::{Prefixes, STORE};
+pub use self::package::Prefixes;
 pub use self::part::Part;
 pub use self::stage::Stage;
 use crate::resolve::LockedVariant;

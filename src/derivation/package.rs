@@ -6,14 +6,11 @@ use super::env::{self, Env};
 use super::fetch::Downloader;
 use super::model::{Derivation, File, Graph, Mount, Operation, Parent, StageId, Topic};
 use super::shell::Assignments;
-use super::{Stage, debs, python, steps};
-use crate::resolve::environment::{Package, Variables};
+use super::{Stage, conda, debs, python, steps};
+use crate::resolve::environment::{Package, STORE, Variables};
 use crate::resolve::{LockedVariant, PinnedSource};
 use crate::types::name::Name;
 use crate::types::template::Prefixed;
-
-/// Where the prefixes are.
-pub const STORE: &str = "/opt/envgen";
 
 /// Stands for a package's own key while that is worked out.
 const PLACEHOLDER: &str = "0000000000000000";
@@ -35,6 +32,11 @@ impl Prefixes {
         packages.iter().map(|package| self.of(&package.name))
     }
 
+    /// Each view with a prefix that is joined into it.
+    pub fn views<'a>(&'a self, packages: impl Iterator<Item = &'a Package>) -> impl Iterator<Item = [&'a str; 2]> {
+        packages.filter_map(|package| Some([package.view.as_deref()?, self.of(&package.name)]))
+    }
+
     pub fn fill(&self, text: &Prefixed) -> String {
         text.fill(|package| self.of(package))
     }
@@ -54,8 +56,11 @@ pub fn derive(
 ) -> StageId {
     let name = Stage::Package(package.name.clone()).to_string();
     let mut parent = debs::install(graph, variant.lock, downloader, &package.debs, &format!("apt-{name}"));
+    let environments = variant.conda(Some(package));
+    let installed: Vec<_> =
+        environments.iter().map(|one| conda::install(graph, variant, downloader, one, &name)).collect();
     if let Some((_, wheels)) = variant.wheels(Some(&package.name)) {
-        parent = python::install(graph, downloader, parent, wheels, &name);
+        parent = python::install(graph, downloader, parent, wheels, &installed, &name);
     }
     let sources = variant.pinned(&package.owner(), &package.build.sources);
     let downloads = downloader.mount_sources(graph, &name, &sources);
@@ -68,6 +73,7 @@ pub fn derive(
         for other in &present {
             mounts.push(Mount::bind(find(graph, &other.name), prefixes.of(&other.name), prefixes.of(&other.name)));
         }
+        mounts.extend(installed.iter().map(conda::Installed::mount));
         let run = Operation::run(&["bash", "/run/envgen/scripts/package.sh", prefixes.of(&package.name)], mounts);
         Derivation::new(&name, Parent::Stage(parent), [run]).comment(format!("{} {}.", package.name, package.version))
     };
@@ -91,6 +97,8 @@ fn files(
     let setting = |name: String, value: &str| Topic::Setting { name, value: value.to_owned() };
 
     let (mut inputs, mut env) = (Assignments::default(), Env::of_base(variant));
+    let environments = variant.conda(Some(package));
+    env.add_conda(&environments, variant, Some(package));
     if let Some((_, wheels)) = variant.wheels(Some(&package.name)) {
         python::set_pip(&mut inputs, prefix, &Variables::new());
         env.add_python(wheels, prefix);
@@ -106,6 +114,7 @@ fn files(
     let version = package.version.to_string();
     inputs.export(Topic::Derived, "PKG_NAME", &package.name);
     inputs.export(setting(package.name.to_string(), &version), "PKG_VERSION", &version);
+    package.view.iter().for_each(|view| inputs.export(Topic::Derived, "PKG_VIEW", view));
     if let Some(gcc) = package.gcc.as_ref().map(ToString::to_string) {
         inputs.export(setting("GCC".to_owned(), &gcc), "GCC_VERSION", &gcc);
     }
@@ -118,6 +127,9 @@ fn files(
     inputs.array(Topic::Derived, "prefixes", [prefix].into_iter().chain(prefixes.of_all(present)));
     let at_run_time = variant.environment.with_run_dependencies(package.run_dependencies());
     inputs.array(Topic::Derived, "run_prefixes", prefixes.of_all(&at_run_time));
+    let to_run = environments.iter().flat_map(|environment| &environment.to_run);
+    inputs.array(Topic::part("what it may load"), "run_conda", to_run.map(|file| format!("conda:{}", file.name)));
+    inputs.rows(Topic::Derived, "views", prefixes.views(present.iter().copied().chain([package])));
     let mut run_debs: Vec<&String> = lock.debs_of(&lock.deb_sets[&package.run_debs]).map(|deb| &deb.name).collect();
     run_debs.sort();
     inputs.rows(Topic::part("what it may load"), "run_debs", [run_debs]);

@@ -1,15 +1,23 @@
 //! The stages that make a virtual environment.
 
+use super::conda::Installed;
 use super::fetch::Downloader;
 use super::model::{Derivation, Fetched, File, Graph, Operation, Parent, StageId, Topic};
 use super::scripts;
 use super::shell::Assignments;
-use crate::lockfile::{PinnedFile, WheelSet};
+use crate::lockfile::{PinnedFile, Role, WheelSet};
 use crate::manifest::tools::TOOLS;
 use crate::resolve::environment::Variables;
 
 /// The stage `python-USER`.
-pub fn install(graph: &mut Graph, downloader: Downloader, parent: StageId, set: &WheelSet, user: &str) -> StageId {
+pub fn install(
+    graph: &mut Graph,
+    downloader: Downloader,
+    parent: StageId,
+    set: &WheelSet,
+    conda: &[Installed],
+    user: &str,
+) -> StageId {
     let (name, home) = (format!("python-{user}"), &TOOLS.python.home);
     let fetched = set.wheels.iter().filter_map(|wheel| Fetched::of(PinnedFile::Wheel(wheel))).collect();
     let lines =
@@ -20,7 +28,9 @@ pub fn install(graph: &mut Graph, downloader: Downloader, parent: StageId, set: 
         scripts::steps(graph, &name, vec![names]),
         downloader.mount(graph, &name, vec![fetched]),
     ];
-    let run = Operation::run(&["bash", "/run/envgen/scripts/install.sh", home], mounts);
+    let own = conda.iter().find(|installed| installed.role == Role::Python);
+    let command = ["bash", "/run/envgen/scripts/install.sh", home, own.map_or("/usr", |installed| &installed.prefix)];
+    let run = Operation::run(&command, mounts.into_iter().chain(own.map(Installed::mount)));
     graph.add(Derivation::new(name, Parent::Stage(parent), [run]).comment(format!("A virtual environment in {home}.")))
 }
 

@@ -6,10 +6,11 @@ use super::capabilities::{capabilities, is_for_gpus};
 use super::env::Env;
 use super::model::{Derivation, File, Graph, Mount, Operation, Parent, StageId, Topic};
 use super::shell::Assignments;
-use super::{Inputs, Stage, debs, dev, project, scripts, steps};
+use super::{Inputs, Stage, conda, debs, dev, project, scripts, steps};
 use crate::ecosystem::gpu::NVIDIA;
-use crate::resolve::LockedVariant;
+use crate::lockfile::Role;
 use crate::resolve::environment::{PROJECT_PREFIX, Package, Project, Steps};
+use crate::resolve::{CondaEnvironment, LockedVariant};
 
 fn topic() -> Topic {
     Topic::part("how it is shipped")
@@ -68,6 +69,11 @@ fn install(graph: &mut Graph, inputs: Inputs<'_>, project: &Project, build: Stag
 fn runtime(graph: &mut Graph, inputs: Inputs<'_>, project: &Project, install: StageId, mounts: &[Mount]) -> StageId {
     let Inputs { variant, downloader, prefixes } = inputs;
     let mut env = Env::of_base(variant);
+    let mut environments = variant.conda(None);
+    environments.retain(|environment| !environment.to_run.is_empty());
+    environments.iter().for_each(|environment| env.add_programs(environment));
+    let activation = conda::activation(&environments);
+    activation.iter().for_each(|script| env.add("BASH_ENV", script.clone()));
     env.add("PATH", format!("{PROJECT_PREFIX}/bin"));
     variant.environment.dev_packages().into_iter().for_each(|package| env.add_all(&package.runtime.env, prefixes));
     env.add_all(&variant.environment.env, prefixes);
@@ -82,6 +88,7 @@ fn runtime(graph: &mut Graph, inputs: Inputs<'_>, project: &Project, install: St
     operations.extend(dev::describe(graph, inputs, &Stage::Runtime, &project.debs));
     operations.extend(env.finish().map(|(variable, value)| Operation::Env(variable.to_owned(), value)));
     operations.extend([Operation::User("1000:1000".to_owned()), Operation::Workdir("/home/envgen".to_owned())]);
+    operations.extend(activation.into_iter().flat_map(conda::entrypoint));
     graph.add(
         Derivation::new("runtime", Parent::Stage(parent), operations).comment("The project, and only what it loads."),
     )
@@ -98,7 +105,15 @@ fn runtime_capabilities(variant: LockedVariant<'_>, project: &Project) -> Option
 fn files(inputs: Inputs<'_>, project: &Project) -> Vec<File> {
     let Inputs { variant, prefixes, .. } = inputs;
     let (packages, mut variables) = (variant.environment.dev_packages(), Assignments::default());
-    variables.array(Topic::Derived, "prefixes", prefixes.of_all(&packages));
+    let environments = variant.conda(None);
+    let prefix_of = |role: Role| environments.iter().filter(move |one| one.role == role).map(CondaEnvironment::prefix);
+    variables.array(
+        Topic::Derived,
+        "prefixes",
+        prefix_of(Role::Libraries).chain(prefixes.of_all(&packages).map(str::to_owned)),
+    );
+    variables.array(Topic::Derived, "compiler", prefix_of(Role::Compiler));
+    variables.array(topic(), "run_conda", environments.iter().flat_map(|one| &one.to_run).map(|file| &file.name));
     variables.rows(Topic::Derived, "run_debs", [variant.lock.installed(&project.debs).keys()]);
     // Each row is a prefix, and what to keep if anything of that prefix is kept.
     let keeps = packages.iter().map(|package| (prefixes.of(&package.name), &package.runtime));
@@ -132,6 +147,9 @@ fn report(Inputs { variant, prefixes, .. }: Inputs<'_>, project: &Project) -> St
         let options: String = options.iter().map(|(name, value)| format!(" {name}={value}")).collect();
         let license = if license.is_empty() { String::new() } else { format!(" ({license})") };
         let _ = writeln!(text, "package: {name} {version}{options}{license}");
+    }
+    for (_, file) in variant.conda_asked(None).into_iter().filter(|(role, _)| *role != Role::Tools) {
+        let _ = writeln!(text, "conda: {} {} {}", file.name, file.version, file.build());
     }
     let defines = prefixes.defines(&project.build).into_iter().map(|(name, value)| format!("{name}={value}"));
     let flags = defines.chain(project.build.args.iter().map(|arg| prefixes.fill(arg)));

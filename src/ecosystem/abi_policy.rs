@@ -28,10 +28,20 @@ const POLICIES: [(&str, &str, &str); 15] = [
 #[derive(Clone, Debug)]
 pub struct AbiPolicy {
     written: String,
+    /// That of glibc comes first.
     limits: Vec<(&'static str, Version)>,
 }
 
 impl AbiPolicy {
+    pub fn glibc(&self) -> &Version {
+        &self.limits[0].1
+    }
+
+    /// The manylinux policy of its glibc, if there is one.
+    pub fn as_manylinux(&self) -> Self {
+        format!("manylinux_{}", self.glibc()).replace('.', "_").parse().unwrap_or_else(|_| self.clone())
+    }
+
     /// Whether a symbol version, such as `GLIBC_2.34`, is too new.
     pub fn is_exceeded_by(&self, symbol_version: &str) -> bool {
         let Some((family, version)) = symbol_version.split_once('_') else { return false };

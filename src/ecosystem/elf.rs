@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use goblin::elf::header::{ET_DYN, ET_EXEC};
 
+use crate::types::digest::Digest;
+
 pub const MAGIC: &[u8] = b"\x7fELF";
 
 const FATBIN_MAGIC: u32 = 0xba55_ed50;
@@ -20,6 +22,8 @@ pub struct Elf {
     /// Each version that it needs, such as `GLIBC_2.34`, with a symbol that has it.
     pub symbol_versions: BTreeMap<String, Option<String>>,
     pub device_code: BTreeSet<DeviceCode>,
+    /// Of the whole file, if it has a soname.
+    pub digest: Option<Digest>,
 }
 
 /// For one GPU architecture, such as 75.
@@ -73,6 +77,7 @@ impl Elf {
                 .map(str::to_owned)
                 .collect(),
             is_inherited,
+            digest: elf.soname.map(|_| Digest::of(bytes)),
             symbol_versions,
             device_code: fatbins.filter_map(|section| bytes.get(section.file_range()?)).flat_map(device_code).collect(),
         })

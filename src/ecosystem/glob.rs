@@ -12,3 +12,10 @@ pub fn glob(pattern: &str) -> Option<Glob> {
 pub fn ancestors(path: &str) -> impl Iterator<Item = &str> {
     path.match_indices('/').map(|(end, _)| &path[..end]).chain([path])
 }
+
+/// A pattern that ends in `*` stands for all names that start like it.
+pub fn is_among<'a>(name: &str, patterns: impl IntoIterator<Item = &'a String>) -> bool {
+    patterns
+        .into_iter()
+        .any(|pattern| pattern.strip_suffix('*').map_or(name == pattern, |start| name.starts_with(start)))
+}

@@ -16,7 +16,7 @@ use crate::manifest::catalog::Tree;
 use crate::manifest::image::Image;
 use crate::manifest::recipe::{self, Folder};
 use crate::manifest::selector::{FileRules, Selector};
-use crate::manifest::settings::Settings;
+use crate::manifest::settings::{self, Settings};
 use crate::types::document::Document;
 use crate::types::error::{Error, Result, list};
 use crate::types::name::{Name, RelativePath};
@@ -69,10 +69,10 @@ impl Workspace {
         let has_image = |root: &&Path| stems(&root.join("images"), Some("toml")).is_ok_and(|stems| !stems.is_empty());
         let Some(root) = candidates().find(has_image).or_else(|| candidates().next()) else { return Ok(None) };
         let mut workspace = Self::at(root);
-        if let Some(document) = workspace.document("envgen.toml", MAX_FILE)? {
+        if let Some(document) = workspace.document(settings::FILE_NAME, MAX_FILE)? {
             workspace.settings = Settings::parse(&document)?;
-        } else if let Some(found) = stems(root, None)?.iter().find(|name| is_meant_as(name, "envgen.toml")) {
-            return Err(misnamed(found, "envgen.toml"));
+        } else if let Some(found) = stems(root, None)?.iter().find(|name| is_meant_as(name, settings::FILE_NAME)) {
+            return Err(misnamed(found, settings::FILE_NAME));
         }
         Ok(Some(workspace))
     }

@@ -67,6 +67,7 @@ pub fn differing_tables(old: &Lock, new: &Lock) -> Option<String> {
         ("sources", old.sources == new.sources),
         ("checkouts", old.checkouts == new.checkouts),
         ("wheel-sets", old.wheel_sets == new.wheel_sets),
+        ("conda-sets", old.conda_sets == new.conda_sets),
         ("deb-sets", old.deb_sets == new.deb_sets),
         ("debs", old.debs == new.debs),
         ("bases", old.bases == new.bases),
@@ -99,6 +100,9 @@ impl Sides<'_> {
             }
         }
         changes.extend(self.sets(&a.dev, &b.dev).map(|reason| format!("dev: {reason}")));
+        changes.extend(
+            pairs(&a.conda, &b.conda).filter_map(|(role, a, b)| Some(format!("conda {role}: {}", self.conda(a, b)?))),
+        );
         if changes.is_empty() && a.providers != b.providers {
             let names = pairs(&a.providers, &b.providers).filter(|(_, a, b)| a != b).map(|(name, ..)| name);
             changes.push(format!("what is asked for as {} changed", list(names)));
@@ -150,6 +154,22 @@ impl Sides<'_> {
         };
         b.checksum.as_ref()?;
         let [a, b] = [a, b].map(|set| set.wheels.iter().map(|wheel| (&wheel.name, wheel.sha256)).collect());
+        updated(pairs(&a, &b).filter(|(_, a, b)| a != b).map(|(name, ..)| name))
+    }
+
+    fn conda(&self, old: Option<&String>, new: Option<&String>) -> Option<String> {
+        let (a, b) = (old.and_then(|id| self.old.conda_sets.get(id)), new.and_then(|id| self.new.conda_sets.get(id)));
+        let [before, after] = [a, b].map(|set| set.iter().flat_map(|set| set.question.specs()).collect());
+        if let Some(difference) = signed(&before, &after) {
+            return Some(format!("asks conda-forge for {difference}"));
+        }
+        let (a, b) = a.zip(b)?;
+        if a.question != b.question {
+            return Some("its glibc, CUDA or constraints changed".to_owned());
+        }
+        b.checksum.as_ref()?;
+        let [a, b] = [a, b].map(|set| set.packages.iter().chain(&set.installer));
+        let [a, b] = [a, b].map(|files| files.map(|package| (&package.name, package.sha256)).collect());
         updated(pairs(&a, &b).filter(|(_, a, b)| a != b).map(|(name, ..)| name))
     }
 

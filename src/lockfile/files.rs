@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Checkout, Lock, Owner, Source};
+use crate::ecosystem::conda;
 use crate::ecosystem::deb::Deb;
 use crate::ecosystem::oci::Descriptor;
 use crate::ecosystem::python::Wheel;
@@ -29,6 +30,8 @@ impl Download {
 pub enum Group<'a> {
     Sources(&'a Owner),
     Wheels(&'a str),
+    /// With its installer.
+    Conda(&'a str),
     /// A set's own files, or the base image that it is.
     Debs(&'a str),
 }
@@ -37,6 +40,7 @@ pub enum Group<'a> {
 pub enum PinnedFile<'a> {
     Deb(&'a Deb),
     Wheel(&'a Wheel),
+    Conda(&'a conda::Package),
     Source(&'a Source),
     Checkout(&'a Checkout),
     /// A layer of a base image, or its configuration.
@@ -49,6 +53,7 @@ impl<'a> PinnedFile<'a> {
         match self {
             Self::Deb(deb) => Some(("deb", &deb.name, &deb.version)),
             Self::Wheel(wheel) => Some(("wheel", &wheel.name, &wheel.version)),
+            Self::Conda(package) => Some(("conda", &package.name, &package.version)),
             Self::Source(_) | Self::Checkout(_) | Self::Blob(..) => None,
         }
     }
@@ -58,6 +63,7 @@ impl<'a> PinnedFile<'a> {
         let (sha256, locations, snapshot) = match self {
             Self::Deb(deb) => (deb.sha256?, vec![deb.location.clone()?], deb.snapshot),
             Self::Wheel(wheel) => (wheel.sha256, vec![wheel.location.clone()], None),
+            Self::Conda(package) => (package.sha256, vec![package.location.clone()], None),
             Self::Source(source) => (source.sha256, source.urls.clone(), None),
             Self::Checkout(checkout) => (checkout.sha256, vec![checkout.location.clone()], None),
             Self::Blob(image, blob) => return Some(Download::of_blob(image, blob)),
@@ -79,6 +85,10 @@ impl Lock {
                 Group::Wheels(id) => {
                     files
                         .extend(self.wheel_sets.get(id).into_iter().flat_map(|set| &set.wheels).map(PinnedFile::Wheel));
+                }
+                Group::Conda(id) => {
+                    let Some(set) = self.conda_sets.get(id) else { continue };
+                    files.extend(set.packages.iter().chain(&set.installer).map(PinnedFile::Conda));
                 }
                 Group::Debs(id) => {
                     let Some(set) = self.deb_sets.get(id) else { continue };
@@ -103,6 +113,7 @@ impl Lock {
     pub fn all_files(&self) -> Vec<PinnedFile<'_>> {
         let sources = self.sources.keys().chain(self.checkouts.keys()).map(Group::Sources);
         let wheels = self.wheel_sets.keys().map(|id| Group::Wheels(id));
-        self.files(sources.chain(wheels).chain(self.deb_sets.keys().map(|id| Group::Debs(id))))
+        let conda = self.conda_sets.keys().map(|id| Group::Conda(id));
+        self.files(sources.chain(wheels).chain(conda).chain(self.deb_sets.keys().map(|id| Group::Debs(id))))
     }
 }

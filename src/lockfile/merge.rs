@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
-use super::{Lock, WheelSet, wire};
-use crate::ecosystem::python::Wheel;
+use super::{Lock, wire};
 use crate::types::digest::Digest;
 use crate::types::document::Document;
 use crate::types::error::Result;
@@ -79,6 +78,9 @@ fn unite(mut ours: Lock, theirs: Lock) -> Lock {
                     own.packages.insert(name, package);
                 }
             }
+            for (role, id) in pins.conda {
+                own.conda.entry(role).or_insert(id);
+            }
             for (asked, package) in pins.providers {
                 own.providers.entry(asked).or_insert(package);
             }
@@ -102,9 +104,8 @@ fn unite(mut ours: Lock, theirs: Lock) -> Lock {
 
     // A set that has lost a file above is solved again, preferring the files that are left.
     keep_both(&mut ours.deb_sets, theirs.deb_sets);
-    let their_wheels = undisputed(&theirs.wheel_sets, &ours.wheel_sets);
-    ours.wheel_sets = undisputed(&ours.wheel_sets, &theirs.wheel_sets);
-    keep_both(&mut ours.wheel_sets, their_wheels);
+    unite_sets(&mut ours.wheel_sets, theirs.wheel_sets, |set| &mut set.wheels, |wheel| &wheel.name);
+    unite_sets(&mut ours.conda_sets, theirs.conda_sets, |set| &mut set.packages, |package| &package.name);
     match (&mut ours.format_1, theirs.format_1) {
         (Some(own), Some(other)) => other.0.into_iter().for_each(|(id, key)| _ = own.0.entry(id).or_insert(key)),
         (own, other) => *own = own.take().or(other),
@@ -112,17 +113,21 @@ fn unite(mut ours: Lock, theirs: Lock) -> Lock {
     ours
 }
 
-/// One side's sets, without the wheels of which the other side has only other files.
-fn undisputed(own: &BTreeMap<String, WheelSet>, other: &BTreeMap<String, WheelSet>) -> BTreeMap<String, WheelSet> {
-    let mut own = own.clone();
-    for set in own.values_mut() {
-        set.wheels.retain(|wheel| {
-            let all = other.values().flat_map(|set| &set.wheels);
-            let namesakes: Vec<&Wheel> = all.filter(|other| other.name == wheel.name).collect();
-            namesakes.is_empty() || namesakes.contains(&wheel)
-        });
+/// Each side's sets lose the files of which the other side has only other ones.
+fn unite_sets<Set, File: Clone + PartialEq>(
+    ours: &mut BTreeMap<String, Set>,
+    mut theirs: BTreeMap<String, Set>,
+    files: fn(&mut Set) -> &mut Vec<File>,
+    name: fn(&File) -> &String,
+) {
+    let all = |sets: &mut BTreeMap<String, Set>| sets.values_mut().flat_map(|set| files(set).clone()).collect();
+    let (our_files, their_files): (Vec<File>, Vec<File>) = (all(ours), all(&mut theirs));
+    for (sets, others) in [(&mut *ours, their_files), (&mut theirs, our_files)] {
+        for set in sets.values_mut() {
+            files(set).retain(|file| others.contains(file) || others.iter().all(|other| name(other) != name(file)));
+        }
     }
-    own
+    keep_both(ours, theirs);
 }
 
 /// Keeps the entries that only one side has, or on which both agree.

@@ -3,6 +3,7 @@
 //! A lock that was read is only a source of pins, and its references may dangle. What is built comes from the lock that
 //! `resolve` makes of it, in which every reference holds.
 
+mod conda;
 mod diff;
 mod files;
 mod merge;
@@ -18,6 +19,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+pub use self::conda::{CondaSet, Role};
 pub use self::diff::{changes, differing_tables};
 pub use self::files::{Download, Group, PinnedFile};
 pub use self::merge::Conflict;
@@ -53,6 +55,7 @@ pub struct Lock {
     pub deb_sets: BTreeMap<String, DebSet>,
     /// Like the deb sets.
     pub wheel_sets: BTreeMap<String, WheelSet>,
+    pub conda_sets: BTreeMap<String, CondaSet>,
     pub debs: BTreeMap<Digest, Deb>,
     pub bases: Bases,
     /// The built-in recipes that are used.
@@ -66,6 +69,9 @@ pub struct Lock {
 #[serde(default)]
 pub struct VariantPins {
     pub dev: Sets,
+    /// The IDs of its conda sets.
+    #[serde(skip_serializing_if = "is_default")]
+    pub conda: BTreeMap<Role, String>,
     /// The package that each virtual name means.
     #[serde(skip_serializing_if = "is_default")]
     pub providers: BTreeMap<Name, Name>,

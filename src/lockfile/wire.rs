@@ -6,7 +6,9 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
 use super::merge::first_marker;
-use super::{Checkout, DebQuestion, DebSet, Lock, Owner, Source, VariantPins, WheelSet, is_default, migration};
+use super::{
+    Checkout, CondaSet, DebQuestion, DebSet, Lock, Owner, Source, VariantPins, WheelSet, is_default, migration,
+};
 use crate::ecosystem::base_image::BaseImage;
 use crate::ecosystem::deb::Deb;
 use crate::ecosystem::distro::Distro;
@@ -40,6 +42,7 @@ struct Tables {
     sources: BTreeMap<Owner, BTreeSet<Source>>,
     checkouts: BTreeMap<Owner, BTreeMap<String, Vec<Checkout>>>,
     wheel_sets: BTreeMap<String, WheelSet>,
+    conda_sets: BTreeMap<String, CondaSet>,
     deb_sets: BTreeMap<String, Set>,
     debs: BTreeMap<Label, File>,
     relations: BTreeMap<Label, Relations>,
@@ -158,8 +161,8 @@ pub(super) struct Salvage {
 
 impl From<Tables> for Salvage {
     fn from(mut tables: Tables) -> Self {
-        let Tables { seed, variants, sources, checkouts, wheel_sets, .. } = tables;
-        let mut lock = Lock { seed, variants, sources, checkouts, wheel_sets, ..Lock::default() };
+        let Tables { seed, variants, sources, checkouts, wheel_sets, conda_sets, .. } = tables;
+        let mut lock = Lock { seed, variants, sources, checkouts, wheel_sets, conda_sets, ..Lock::default() };
 
         let mut digests: BTreeMap<String, Vec<Digest>> = BTreeMap::new();
         for (label, file) in tables.debs {

@@ -15,10 +15,11 @@ use crate::types::digest::{Digest, to_value};
 const WIDTH: usize = 120;
 
 /// These keys come first, in this order. The others are sorted.
-const LEADING: [&str; 16] = [
+const LEADING: [&str; 19] = [
     "name",
     "version",
     "options",
+    "spec",
     "path",
     "url",
     "distro",
@@ -30,6 +31,8 @@ const LEADING: [&str; 16] = [
     "interpreter",
     "requirements",
     "requests",
+    "sources",
+    "constraints",
     "sha256",
     "depends",
 ];
@@ -50,6 +53,9 @@ impl fmt::Display for Lock {
         }
         for (id, set) in &self.wheel_sets {
             table(f, &["wheel-sets", id], set, &["requirements", "hashes"])?;
+        }
+        for (id, set) in &self.conda_sets {
+            table(f, &["conda-sets", id], set, &[])?;
         }
         self.write_debs(f)?;
         for (name, platforms) in &self.bases {

@@ -7,7 +7,8 @@ use std::rc::Rc;
 use include_dir::{Dir, DirEntry, include_dir};
 
 use crate::manifest::recipe::{FILE_NAME, Folder, Recipe};
-use crate::types::error::Result;
+use crate::types::document::Origin;
+use crate::types::error::{Error, Result};
 use crate::types::name::{Name, RelativePath};
 
 static BUILT_IN: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/recipes");
@@ -100,6 +101,14 @@ impl<'a> Catalog<'a> {
         Ok(providers)
     }
 
+    /// For a name that has no meaning.
+    pub fn unknown(&self, name: &Name, origin: &Origin) -> Error {
+        let error = origin.invalid(format!("unknown package `{name}`")).note(format!(
+            "a recipe of your own goes into recipes/{name}/recipe.toml; `envgen init --recipe {name} URL` starts one"
+        ));
+        self.names().map_or_else(|error| error, |names| error.suggest(name, names))
+    }
+
     /// Every name that can be asked for.
     pub fn names(&self) -> Result<BTreeSet<&Name>> {
         Ok(self.all()?.iter().flat_map(|recipe| recipe.common.provides.iter().chain([&recipe.name])).collect())
@@ -134,6 +143,6 @@ impl Tree for Recipes {
     }
 
     fn read(&self, path: &RelativePath) -> Result<Vec<u8>> {
-        Err(crate::types::error::Error::invalid(format!("there is no {path}")))
+        Err(Error::invalid(format!("there is no {path}")))
     }
 }

@@ -9,4 +9,5 @@ pub mod selector;
 pub mod settings;
 pub mod shorthand;
 pub mod spec;
+pub mod toolchain;
 pub mod tools;

@@ -7,6 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::ecosystem::base_image::BaseImage;
+use crate::ecosystem::conda::name_of;
 use crate::manifest::script::Script;
 use crate::manifest::shorthand::OneOrMore;
 use crate::manifest::spec::{Build, Conditional, Repository, Runtime, Source, TestSuite};
@@ -32,6 +33,16 @@ pub struct Recipe {
     /// The recipe without any version's own table. A version that an image adds is built this way.
     pub common: Rc<Release>,
     pub releases: BTreeMap<Version, Rc<Release>>,
+    pub ranges: Vec<Range>,
+}
+
+/// A table under `[versions]` for those that conda-forge has of a package.
+#[derive(Debug)]
+pub struct Range {
+    pub versions: VersionReq,
+    /// The first of its sources from there.
+    pub package: String,
+    pub release: Rc<Release>,
 }
 
 /// One version of a recipe: its table under `[versions]`, laid over the rest of the file.
@@ -43,6 +54,10 @@ pub struct Release {
     #[serde(default)]
     pub license: String,
     pub redistributable: Option<bool>,
+    /// `false`: it is chosen only if no other version fits.
+    pub preferred: Option<bool>,
+    /// What `lock` says when it is chosen.
+    pub warning: Option<Template>,
     #[serde(default)]
     pub provides: Vec<Name>,
     #[serde(default)]
@@ -63,6 +78,8 @@ pub struct Release {
     pub supports: Supports,
     #[serde(default)]
     pub apt: Apt,
+    #[serde(default)]
+    pub conda: Conda,
     pub python: Option<Python>,
     pub build: Build,
     #[serde(default)]
@@ -144,6 +161,7 @@ pub struct Conflict {
 #[serde(deny_unknown_fields)]
 pub struct Supports {
     pub gcc: Option<VersionReq>,
+    pub clang: Option<VersionReq>,
     pub glibc: Option<VersionReq>,
     pub driver: Option<VersionReq>,
     /// An architecture must meet one of these.
@@ -156,6 +174,14 @@ pub struct Apt {
     pub build: Vec<Conditional<Template>>,
     pub run: Vec<Conditional<Template>>,
     pub repositories: Vec<Repository>,
+}
+
+/// Match specs of conda-forge.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Conda {
+    pub build: Vec<Conditional<Template>>,
+    pub run: Vec<Conditional<Template>>,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -182,6 +208,8 @@ pub struct Found {
 pub struct Exports {
     pub env: BTreeMap<Variable, Template>,
     pub apt: Vec<Conditional<Template>>,
+    /// Packages that name the same view are also one tree of links, in `{{view}}`.
+    pub view: Option<Name>,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -210,9 +238,9 @@ impl Recipe {
             return Err(document.error(key.span(), "unknown key `version`").help("did you mean `versions`?"));
         }
         let common = Release::read(&document, root.clone(), vec![Vec::new()])?;
-        let mut releases = BTreeMap::new();
+        let (mut releases, mut ranges) = (BTreeMap::new(), Vec::new());
         for (key, mut table) in versions {
-            let version: Version = key.get_ref().parse().map_err(|why| document.error(key.span(), why))?;
+            let (text, invalid) = (key.get_ref(), |why: String| document.error(key.span(), why));
             if table.get_ref().keys().any(|key| key.get_ref().starts_with(|c: char| c.is_ascii_digit())) {
                 let error = document.error(key.span(), "the dots of a version split it into tables");
                 return Err(error.help("put it in quotes: [versions.\"1.2.3\"]"));
@@ -220,15 +248,30 @@ impl Recipe {
             document.expand_requirements(&mut table, "dependencies")?;
             let mut merged = root.clone();
             overlay(merged.get_mut(), table.get_ref());
-            let layers = vec![vec!["versions".to_owned(), key.into_inner()], Vec::new()];
-            releases.insert(version, Release::read(&document, merged, layers)?);
+            let release =
+                Release::read(&document, merged, vec![vec!["versions".to_owned(), text.clone()], Vec::new()])?;
+            if !text.starts_with(['*', '<', '>', '!']) {
+                releases.insert(text.parse().map_err(invalid)?, release);
+                continue;
+            }
+            let spec = release.sources.iter().find_map(|source| source.conda.as_ref()).ok_or_else(|| {
+                invalid("nothing says which versions this range has".to_owned())
+                    .help("list the versions, or add a source such as { conda = \"NAME\" }")
+            })?;
+            let package = name_of(&spec.to_string()).to_lowercase();
+            ranges.push(Range { versions: text.parse().map_err(invalid)?, package, release });
         }
-        if releases.is_empty() {
+        if releases.is_empty() && ranges.is_empty() {
             return Err(document
                 .error(0..0, "the recipe has no version")
                 .help("add a table such as [versions.\"1.0\"]"));
         }
-        Ok(Self { name, built_in, folder, common, releases })
+        Ok(Self { name, built_in, folder, common, releases, ranges })
+    }
+
+    /// Those of its versions and ranges, and the common one.
+    pub fn all_releases(&self) -> impl Iterator<Item = &Rc<Release>> {
+        self.releases.values().chain(self.ranges.iter().map(|range| &range.release)).chain([&self.common])
     }
 
     /// The version that a base image has, if it has one.
@@ -291,8 +334,9 @@ impl Recipe {
 
 impl Release {
     fn read(document: &Document, mut table: Table<'_>, layers: Vec<Vec<String>>) -> Result<Rc<Self>> {
-        drop_removed(&mut table, "dependencies");
-        drop_removed(&mut table, "tests");
+        for key in ["dependencies", "exports", "tests"] {
+            drop_removed(&mut table, key);
+        }
         let release = Self { origin: document.origin(layers), ..document.read(table)? };
         for (name, option) in &release.options {
             option.check(name, &option.default, &release.origin.key("options").key(name))?;

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::script::Script;
+use crate::ecosystem::gpu::architecture::Architecture;
 use crate::types::document::Document;
 use crate::types::error::{Error, Result};
 use crate::types::location::Registry;
@@ -13,6 +14,8 @@ use crate::types::name::{Name, checked_string};
 use crate::types::namespace::Namespace;
 use crate::types::platform::Platform;
 use crate::types::version::{Version, VersionReq};
+
+pub const FILE_NAME: &str = "envgen.toml";
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
@@ -25,6 +28,8 @@ pub struct Settings {
     pub registry: Option<Namespace>,
     /// The packages that may be pushed although their recipes say that they are not redistributable.
     pub redistribute: BTreeSet<Name>,
+    /// The architecture of each card that envgen does not know.
+    pub cards: BTreeMap<String, Architecture>,
     pub ci: Ci,
 }
 

@@ -1,6 +1,6 @@
 //! The tables that recipes and images have in common, with their conditions and variables still open.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -51,6 +51,14 @@ pub struct Source {
     pub submodules: Option<bool>,
     /// `false`: the build does not need the files in Git LFS, so they may stay pointers.
     pub lfs: Option<bool>,
+    /// A match spec of conda-forge, in place of all keys above.
+    pub conda: Option<Template>,
+    /// Patterns of that package's dependencies that are unpacked with it.
+    #[serde(default)]
+    pub with: BTreeSet<String>,
+    /// Leaves that package out if no file of it fits.
+    #[serde(default)]
+    pub optional: bool,
     pub dest: Option<String>,
     pub when: Option<Condition>,
 }

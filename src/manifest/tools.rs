@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::build_system::BuildSystem;
 use super::spec::Format;
+use super::toolchain::Family;
 use crate::ecosystem::distro::Distro;
 use crate::ecosystem::python::Wheel;
 use crate::types::document::built_in;
@@ -26,17 +27,20 @@ pub struct Tools {
     pub unpacker: Unpacker,
     pub unpackers: BTreeMap<Format, BTreeSet<String>>,
     pub python: Python,
+    pub conda: Conda,
+    pub compilers: BTreeMap<Family, Compiler>,
     pub env: BTreeMap<Variable, String>,
     pub search_paths: BTreeMap<Variable, SearchPath>,
     pub on_demand: BTreeMap<Variable, Variable>,
     lists: BTreeMap<String, BTreeSet<Variable>>,
-    pub gpu_variables: BTreeMap<Variable, String>,
+    pub gpu_variables: BTreeMap<Variable, GpuVariable>,
 }
 
 #[derive(Deserialize)]
 pub struct DistroRelease {
     pub glibc: Version,
     pub gcc: Vec<Version>,
+    pub python: Version,
     pub base: BTreeSet<String>,
 }
 
@@ -66,6 +70,51 @@ pub struct Python {
     pub home: String,
     pub pip: Wheel,
     pub build_env: BTreeMap<Variable, String>,
+}
+
+#[derive(Deserialize)]
+pub struct Conda {
+    pub debs: BTreeSet<String>,
+    /// By the role that a set has.
+    pub environments: BTreeMap<String, CondaEnvironment>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct CondaEnvironment {
+    pub folder: String,
+    /// It is in the stages that have this `.deb` package.
+    pub beside: Option<String>,
+    /// Whether the programs of its dependencies can be run by name too.
+    #[serde(default)]
+    pub has_other_programs: bool,
+    #[serde(default)]
+    pub search_paths: BTreeMap<Variable, Vec<String>>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Compiler {
+    pub package: String,
+    /// These have the version of GCC.
+    #[serde(default)]
+    pub runtime: Vec<String>,
+    #[serde(default)]
+    pub env: BTreeMap<Variable, String>,
+}
+
+#[derive(Deserialize)]
+pub struct GpuVariable {
+    pub spelling: Spelling,
+    pub separator: String,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Spelling {
+    Cmake,
+    Number,
+    Pytorch,
 }
 
 #[derive(Deserialize)]

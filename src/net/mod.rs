@@ -2,6 +2,7 @@
 
 mod archive;
 mod compression;
+mod conda;
 mod contents;
 mod distro_release;
 mod git;
@@ -30,6 +31,7 @@ use url::Url;
 
 pub use self::archive::Archives;
 pub use self::compression::decompress;
+pub use self::conda::Channel;
 pub use self::http::only_hosts;
 use self::http::{Address, Failure, Http, Service};
 use self::search::Attempts;
@@ -221,7 +223,7 @@ impl<'a> Fetcher<'a> {
     pub fn why_gone(&self, download: &Download) -> Result<Option<Vec<String>>> {
         let mut attempts = Attempts::default();
         let probe = |place: Place<'_>| match place {
-            Place::Web(address) => self.http.probe(address),
+            Place::Web(address) => self.http.probe(address).map(drop),
             Place::Git(remote, _) => self.ask_remote(remote, &["HEAD"]).map(drop),
         };
         let found = self.try_each(&download.locations, download.snapshot, &mut attempts, probe)?;

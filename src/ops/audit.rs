@@ -22,7 +22,7 @@ pub fn audit(gctx: &GlobalContext<'_>, unit: &BuildUnit<'_>, settings: Settings<
     let (variant, manifest) = (unit.variant, &unit.image.variants[unit.variant.name]);
     let stage = if variant.environment.project.is_some() { Stage::Install } else { Stage::Dev };
     let root = read(Builder::new(gctx, unit, settings)?.image(&stage)?)?;
-    let mut report = audit::audit(&root, &unit.stages, manifest.glibc.as_ref());
+    let mut report = audit::audit(&root, &unit.stages, manifest.ceiling().as_ref());
 
     let missing: BTreeSet<String> = report.findings.iter().filter_map(|finding| finding.missing.clone()).collect();
     if missing.is_empty() {

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use crate::derivation::{Stage, Stages};
+use crate::lockfile::Role;
 use crate::manifest::recipe::Kind;
 use crate::resolve::LockedVariant;
 use crate::resolve::environment::Package;
@@ -23,6 +24,8 @@ pub struct Graph<'a> {
     pub roots: BTreeSet<&'a Name>,
     /// Each comes after its dependencies.
     pub packages: Vec<Node<'a>>,
+    /// Those of `dev`.
+    pub conda: Vec<Conda<'a>>,
 }
 
 #[derive(Serialize)]
@@ -33,6 +36,16 @@ pub struct Node<'a> {
     pub prefix: Option<&'a str>,
     pub options: &'a BTreeMap<Name, Scalar>,
     pub dependencies: Vec<Edge<'a>>,
+    /// Those of its stage.
+    pub conda: Vec<Conda<'a>>,
+}
+
+/// A conda package that is asked for by name.
+#[derive(Serialize)]
+pub struct Conda<'a> {
+    pub name: &'a str,
+    pub version: &'a str,
+    pub role: Role,
 }
 
 #[derive(Serialize)]
@@ -45,7 +58,12 @@ pub struct Edge<'a> {
 
 /// Without `stages` it has no keys and prefixes.
 pub fn graph<'a>(image: &'a Name, variant: LockedVariant<'a>, stages: Option<&'a Stages<'a>>) -> Graph<'a> {
-    let node = |Package { name, version, options, dependencies, .. }: &'a Package| Node {
+    let conda = |package| {
+        let asked = variant.conda_asked(package).into_iter();
+        asked.map(|(role, file)| Conda { name: &file.name, version: &file.version, role }).collect()
+    };
+    let node = |package @ Package { name, version, options, dependencies, .. }: &'a Package| Node {
+        conda: conda(Some(package)),
         name,
         version,
         key: stages.map(|stages| stages.key(&Stage::Package(name.clone()))),
@@ -59,5 +77,6 @@ pub fn graph<'a>(image: &'a Name, variant: LockedVariant<'a>, stages: Option<&'a
         platform: variant.platform,
         roots: variant.environment.requested.values().collect(),
         packages: variant.environment.all_packages().into_iter().map(node).collect(),
+        conda: conda(None),
     }
 }

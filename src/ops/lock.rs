@@ -4,14 +4,15 @@ use serde::Serialize;
 
 use crate::build::GlobalContext;
 use crate::ecosystem::base_image::BaseImage;
+use crate::ecosystem::conda::Record;
 use crate::ecosystem::deb::{self, Deb, SourceList};
 use crate::ecosystem::python::{self, Wheel};
 use crate::host::git;
 use crate::host::workspace::{Workspace, lock_path};
 use crate::lockfile::{Checkout, Conflict, Lock, User, changes, differing_tables, moves, reused_checksums};
 use crate::manifest::image::Image;
-use crate::net::{Archives, Fetcher};
-use crate::resolve::{self, Locked, PackageSource, Pin, Upgrade, Verdict};
+use crate::net::{Archives, Channel, Fetcher};
+use crate::resolve::{self, Locked, PackageSource, Pin, Table, Upgrade, Verdict};
 use crate::types::document::Document;
 use crate::types::error::{Error, Result, list};
 use crate::types::location::Location;
@@ -117,7 +118,11 @@ pub(super) fn differences(old: &Lock, new: &Lock, rebuilt: impl Fn(&User) -> Opt
 
 /// Asks the network for what `old` does not pin.
 pub(super) fn resolve(gctx: &GlobalContext<'_>, image: &Image, old: &mut Lock, upgrade: &Upgrade) -> Result<Locked> {
-    let mut network = Network { fetcher: gctx.fetcher, archives: Archives::new(gctx.fetcher, gctx.workspace) };
+    let mut network = Network {
+        fetcher: gctx.fetcher,
+        archives: Archives::new(gctx.fetcher, gctx.workspace),
+        channel: Channel::new(gctx.fetcher),
+    };
     resolve::lock(image, gctx.workspace, old, upgrade, &mut network)
 }
 
@@ -135,6 +140,7 @@ pub(super) fn pin(gctx: &GlobalContext<'_>, image: &Image, old: &mut Lock, upgra
 struct Network<'a> {
     fetcher: &'a Fetcher<'a>,
     archives: Archives<'a>,
+    channel: Channel<'a>,
 }
 
 impl PackageSource for Network<'_> {
@@ -144,6 +150,17 @@ impl PackageSource for Network<'_> {
 
     fn wheels(&mut self, problem: &python::Problem<'_>) -> Result<Vec<Wheel>> {
         self.fetcher.wheels(problem)
+    }
+
+    fn conda(&mut self, platform: Platform, name: &str) -> Result<Vec<Record>> {
+        self.channel.records(platform, name)
+    }
+
+    fn namesakes(&mut self, sources: SourceList<'_>, platform: Platform, name: &str) -> Vec<Table> {
+        let index = self.archives.index(sources, platform);
+        let in_apt = index.is_ok_and(|index| index.lists(name) || !index.providers(name).is_empty());
+        let in_conda = self.conda(platform, name).is_ok_and(|records| !records.is_empty());
+        in_apt.then_some(Table::Apt).into_iter().chain(in_conda.then_some(Table::Conda)).collect()
     }
 
     fn checkouts(&mut self, remote: &Remote, revision: &str, extent: Extent) -> Result<Vec<Checkout>> {

@@ -21,6 +21,8 @@ pub struct Listing {
     pub provides: Vec<Name>,
     /// From new to old.
     pub versions: Vec<Version>,
+    /// Each range of versions, with the package on conda-forge that has them.
+    pub ranges: BTreeMap<String, String>,
     /// The versions that have a description of their own.
     pub notes: BTreeMap<Version, String>,
     pub options: BTreeMap<Name, OptionSpec>,
@@ -48,7 +50,8 @@ fn listing(recipe: &Recipe) -> Listing {
         built_in: recipe.built_in,
         provides: common.provides.clone(),
         versions: recipe.releases.keys().rev().cloned().collect(),
+        ranges: recipe.ranges.iter().map(|range| (range.versions.to_string(), range.package.clone())).collect(),
         notes: described.map(|(version, release)| (version.clone(), release.description.clone())).collect(),
-        options: recipe.releases.values().flat_map(|release| release.options.clone()).collect(),
+        options: recipe.all_releases().flat_map(|release| release.options.clone()).collect(),
     }
 }

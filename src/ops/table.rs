@@ -6,6 +6,8 @@ use serde::Serialize;
 
 use crate::derivation::{Options, Stages};
 use crate::ecosystem::distro::Distro;
+use crate::ecosystem::gpu::architecture::Architecture;
+use crate::lockfile::Role;
 use crate::resolve::Locked;
 use crate::resolve::LockedVariant;
 use crate::resolve::environment::Package;
@@ -23,8 +25,10 @@ pub struct Column<'a> {
     pub platform: Platform,
     pub distro: Distro,
     pub suite: &'a Name,
-    pub gpu_architectures: &'a [Version],
+    pub gpu_architectures: &'a [Architecture],
     pub packages: BTreeMap<&'a Name, Cell<'a>>,
+    /// The version of each conda package that is asked for, by the role of its set.
+    pub conda: BTreeMap<Role, BTreeMap<&'a str, &'a str>>,
     /// The project's `defines`, as its build system gets them.
     pub defines: BTreeMap<&'a str, String>,
     pub args: Vec<String>,
@@ -51,10 +55,14 @@ fn column(variant: LockedVariant<'_>) -> Result<Column<'_>> {
         suite: &variant.system().suite,
         gpu_architectures: &environment.gpu_architectures,
         packages: environment.packages.iter().map(cell).collect(),
+        conda: BTreeMap::new(),
         defines: BTreeMap::new(),
         args: Vec::new(),
         suites: environment.suites.keys().collect(),
     };
+    for (role, file) in variant.conda_asked(None) {
+        column.conda.entry(role).or_default().insert(&file.name, &file.version);
+    }
     if let Some(project) = &environment.project {
         let prefixes = Stages::derive(variant, Options { from_cache: true, ..Options::default() })?.prefixes;
         column.defines = prefixes.defines(&project.build).into_iter().collect();

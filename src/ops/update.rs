@@ -108,7 +108,7 @@ fn check_names(locks: &[Lock], options: &Options<'_>) -> Result<()> {
     let (words, wanted) = match (options.debs, options.recipes) {
         (true, false) => (".deb", Some("deb")),
         (false, true) => ("package", Some("package")),
-        _ => ("package, wheel or .deb", None),
+        _ => ("package, wheel, conda package or .deb", None),
     };
     let known: BTreeSet<&str> =
         pinned.filter(|(kind, _)| wanted.is_none_or(|wanted| wanted == *kind)).map(|(_, name)| name).collect();
@@ -130,16 +130,19 @@ fn upgrade(old: &Lock, options: &Options<'_>) -> Upgrade {
         recipes: all_if(options.recipes || no_flag),
         debs: all_if(options.debs || no_flag),
         wheels: all_if(no_flag),
+        conda: all_if(no_flag),
     };
     let solved = old.solved();
     for name in options.names {
-        // A name that several have, such as libjpeg-turbo, means the package, and else the wheel.
+        // A name that several have, such as libjpeg-turbo, means the package, else the wheel, else the conda package.
         let is_package = old.packages().any(|(package, _)| **package == **name);
         let is_wheel = solved.iter().any(|&(kind, wheel, _)| kind == "wheel" && wheel == pypi_project(name));
         if no_flag && is_package {
             upgrade.packages.insert(name);
         } else if no_flag && is_wheel {
             upgrade.wheels.insert(pypi_project(name));
+        } else if no_flag && solved.iter().any(|&(kind, other, _)| kind == "conda" && other == name) {
+            upgrade.conda.insert(name);
         } else if no_flag || options.debs {
             upgrade.debs.insert(name);
         }

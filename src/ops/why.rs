@@ -1,9 +1,11 @@
 //! `why`.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
 
 use serde::Serialize;
 
+use crate::ecosystem::conda;
 use crate::ecosystem::deb::{Closure, Deb, ESSENTIAL};
 use crate::ecosystem::python::{Wheel, project_of};
 use crate::lockfile::PinnedFile;
@@ -25,7 +27,7 @@ pub struct Answer {
 #[derive(Serialize, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Link {
     pub says: String,
-    /// A dependency between two `.deb` files stands on no line.
+    /// A dependency between two files of an index stands on no line.
     pub file: Option<String>,
     pub line: Option<usize>,
 }
@@ -77,6 +79,7 @@ fn answers(variant: LockedVariant<'_>, name: &str) -> Vec<Answer> {
         let chains = match file {
             PinnedFile::Deb(deb) => deb_chains(variant, deb),
             PinnedFile::Wheel(wheel) => wheel_chains(variant, wheel),
+            PinnedFile::Conda(package) => conda_chains(variant, package),
             PinnedFile::Source(_) | PinnedFile::Checkout(_) | PinnedFile::Blob(..) => continue,
         };
         answer(kind, name, Some(version), chains);
@@ -116,10 +119,8 @@ fn deb_chains(variant: LockedVariant<'_>, deb: &Deb) -> Vec<Vec<Link>> {
         for request in &set.question.requests {
             let path = if request == ESSENTIAL { Some(Vec::new()) } else { installed.path(request, &deb.name) };
             let Some(path) = path else { continue };
-            let depends =
-                || path.windows(2).rev().map(|pair| Link::without_line(format!("{} depends on {}", pair[0], pair[1])));
             let lines = trace.requests.iter().filter(|(asked, _)| asked == request);
-            chains.extend(lines.map(|(_, line)| depends().chain(chain(trace, line)).collect()));
+            chains.extend(lines.map(|(_, line)| dependencies(&path).chain(chain(trace, line)).collect()));
         }
     }
     let mut chains = Vec::from_iter(chains);
@@ -144,14 +145,39 @@ fn wheel_chains(variant: LockedVariant<'_>, wheel: &Wheel) -> Vec<Vec<Link>> {
     chains
 }
 
-/// A line, then the line that brought in its recipe, and so on.
+fn conda_chains(variant: LockedVariant<'_>, package: &conda::Package) -> Vec<Vec<Link>> {
+    let (trace, mut chains) = (&variant.environment.trace, BTreeSet::new());
+    for set in variant.environment.conda.sets.values().map(|id| &variant.lock.conda_sets[id]) {
+        if set.installer.as_ref() == Some(package) {
+            chains.insert(vec![Link::without_line("it installs the conda packages".to_owned())]);
+        }
+        if set.get(&package.name).is_none_or(|own| own.version != package.version) {
+            continue;
+        }
+        for (spec, line) in trace.conda.iter().filter(|(spec, _)| set.question.specs().any(|own| own == spec)) {
+            let is_unpacked =
+                |source: &conda::Source| source.spec == *spec && source.files(&set.packages).contains(&package);
+            if set.question.requests.contains(spec) || set.question.sources.iter().any(is_unpacked) {
+                let path = conda::path(&set.packages, spec.name(), &package.name);
+                chains.extend(path.map(|path| dependencies(&path).chain(chain(trace, line)).collect::<Vec<_>>()));
+            }
+        }
+    }
+    let mut chains = Vec::from_iter(chains);
+    chains.sort_by_key(Vec::len);
+    chains
+}
+
+/// A path of dependencies, from its end back to its start.
+fn dependencies(path: &[impl Display]) -> impl Iterator<Item = Link> {
+    path.windows(2).rev().map(|pair| Link::without_line(format!("{} depends on {}", pair[0], pair[1])))
+}
+
 fn chain(trace: &Trace, line: &Line) -> Vec<Link> {
-    let cause =
-        |line: &&Line| trace.packages.iter().find(|(name, _)| Some(name) == line.by.as_ref()).map(|(_, line)| line);
     let link = |line: &Line| Link {
         says: line.says.clone(),
         file: Some(line.origin.file().to_owned()),
         line: Some(line.origin.line()),
     };
-    std::iter::successors(Some(line), cause).map(link).collect()
+    trace.chain(line).map(link).collect()
 }

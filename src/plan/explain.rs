@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::derivation::model::{Operation, Parent, StageId, Topic};
-use crate::derivation::{STORE, Stage, Stages, scripts};
+use crate::derivation::{Stage, Stages, scripts};
+use crate::resolve::environment::STORE;
 use crate::types::diff::{few, pairs, updated};
 use crate::types::digest::Digest;
 use crate::types::error::list;

@@ -7,12 +7,12 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 
 use crate::derivation::{Stage, Stages};
+use crate::ecosystem::conda::{self, CONDA};
 use crate::ecosystem::deb::{Closure, Deb};
 use crate::ecosystem::python::Wheel;
-use crate::lockfile::{Group, Owner, PinnedFile, System};
-use crate::resolve::LockedVariant;
-use crate::resolve::PinnedSource;
+use crate::lockfile::{Group, Owner, PinnedFile, Role, System};
 use crate::resolve::environment::Package;
+use crate::resolve::{CondaEnvironment, LockedVariant, PinnedSource};
 use crate::types::digest::{Digest, to_label};
 use crate::types::location::Location;
 use crate::types::name::Name;
@@ -45,6 +45,25 @@ fn deb_url(deb: &Deb, System { distro, suite, .. }: &System) -> String {
 
 fn wheel_url(wheel: &Wheel) -> String {
     format!("pkg:pypi/{}@{}", wheel.name, encode(&wheel.version))
+}
+
+fn conda_url(package: &conda::Package) -> String {
+    let [name, version, build] = [&package.name, &package.version, &package.build()].map(|text| encode(text));
+    format!("pkg:conda/{name}@{version}?build={build}&channel=conda-forge&subdir={}", package.subdir())
+}
+
+/// The conda packages in `dev`, or else those that `runtime` may have files of. Two sets can have one name.
+fn conda_files<'a>(variant: LockedVariant<'a>, is_dev: bool) -> BTreeMap<String, &'a conda::Package> {
+    let mut files = Vec::new();
+    for CondaEnvironment { role, packages, .. } in variant.conda(None) {
+        let is_shipped = |file: &&conda::Package| match role {
+            Role::Compiler => CONDA.compiler_runtime.contains(&file.name),
+            _ => role == Role::Libraries,
+        };
+        files.extend(packages.into_iter().filter(|file| is_dev || is_shipped(file)));
+    }
+    files.extend(variant.environment.dev_packages().into_iter().flat_map(|package| variant.conda_sources(package)));
+    files.into_iter().map(|file| (conda_url(file), file)).collect()
 }
 
 /// A package that came with a base image has no digest of its own.
@@ -104,10 +123,17 @@ fn solved(file: PinnedFile<'_>, system: &System) -> Option<(String, Value)> {
     let url = match file {
         PinnedFile::Deb(deb) => deb_url(deb, system),
         PinnedFile::Wheel(wheel) => wheel_url(wheel),
+        PinnedFile::Conda(package) => conda_url(package),
         PinnedFile::Source(_) | PinnedFile::Checkout(_) | PinnedFile::Blob(..) => return None,
     };
     let (_, name, version) = file.package()?;
-    let component = file_component(&url, name, version, file.download().map(|download| download.sha256));
+    let mut component = file_component(&url, name, version, file.download().map(|download| download.sha256));
+    // Not all of the channel's are SPDX expressions.
+    if let PinnedFile::Conda(conda::Package { license, .. }) = file
+        && !license.is_empty()
+    {
+        component["licenses"] = json!([{ "license": { "name": license } }]);
+    }
     Some((url, component))
 }
 
@@ -124,7 +150,9 @@ pub fn cyclonedx(image: &Name, stages: &Stages<'_>, stage: &str, deb_set: &str) 
     for file in lock.files(groups) {
         file.package().map(|(kind, name, _)| files.entry((Reverse(kind), name)).or_insert(file));
     }
-    let (urls, files): (Vec<String>, Vec<Value>) = files.into_values().filter_map(|file| solved(file, system)).unzip();
+    let conda = conda_files(variant, stage == Stage::Dev.to_string());
+    let files = files.into_values().chain(conda.values().copied().map(PinnedFile::Conda));
+    let (urls, files): (Vec<String>, Vec<Value>) = files.filter_map(|file| solved(file, system)).unzip();
     let components: Vec<Value> =
         packages.iter().map(|package| package_component(stages, package)).chain(files).collect();
 
@@ -134,11 +162,22 @@ pub fn cyclonedx(image: &Name, stages: &Stages<'_>, stage: &str, deb_set: &str) 
     for (from, to) in Closure::new(&debs, variant.platform).dependencies() {
         edges.entry(deb_url(from, system)).or_default().insert(deb_url(to, system));
     }
+    for set in variant.environment.conda.sets.values().map(|id| &lock.conda_sets[id]) {
+        let present = |file: &conda::Package| Some(conda_url(file)).filter(|url| conda.contains_key(url));
+        for (url, file) in set.packages.iter().filter_map(|file| Some((present(file)?, file))) {
+            edges.entry(url).or_default().extend(file.dependencies().filter_map(|name| present(set.get(name)?)));
+        }
+    }
     let url_of = |name: &Name| package_url(variant, variant.package(name));
     for package in &packages {
         let loaded = lock.debs_of(&lock.deb_sets[&package.run_debs]).filter_map(|deb| installed.get(deb.name.as_str()));
         let needed = package.run_dependencies().map(url_of).chain(loaded.map(|deb| deb_url(deb, system)));
-        edges.insert(url_of(&package.name), needed.collect());
+        let of_conda =
+            package.conda.to_run.iter().filter_map(|spec| variant.conda_set(Role::Libraries)?.get(spec.name()));
+        edges.insert(
+            url_of(&package.name),
+            needed.chain(of_conda.chain(variant.conda_sources(package)).map(conda_url)).collect(),
+        );
     }
     // The image depends on what it asks for, and on every .deb: most of the base is needed without being declared.
     edges.insert(image.to_string(), variant.environment.requested.values().map(url_of).chain(urls).collect());

@@ -6,12 +6,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::trace::Trace;
-use crate::lockfile::{Owner, PackagePins, Sets, VariantPins};
+use crate::ecosystem::conda::{self, Spec};
+use crate::ecosystem::gpu::architecture::Architecture;
+use crate::lockfile::{Owner, PackagePins, Role, Sets, VariantPins};
 use crate::manifest::build_system::BuildSystem;
 use crate::manifest::recipe::Kind;
 use crate::manifest::script::Script;
 use crate::manifest::selector::FileRules;
 use crate::manifest::spec::{Format, Schedule, Size};
+use crate::manifest::toolchain::Compiler;
 use crate::types::condition::Scalar;
 use crate::types::digest::Digest;
 use crate::types::document::Origin;
@@ -21,6 +24,8 @@ use crate::types::remote::{Extent, Remote};
 use crate::types::template::Prefixed;
 use crate::types::version::Version;
 
+/// Where the prefixes are.
+pub const STORE: &str = "/opt/envgen";
 pub const PROJECT_PREFIX: &str = "/opt/project";
 
 pub type Variables = BTreeMap<Variable, Prefixed>;
@@ -36,11 +41,32 @@ pub struct Environment {
     pub packages: BTreeMap<Name, Package>,
     /// The package behind each name under `[packages]`.
     pub requested: BTreeMap<Name, Name>,
-    pub gpu_architectures: Vec<Version>,
+    pub gpu_architectures: Vec<Architecture>,
+    pub conda: Conda,
+    /// `None` is the distribution's.
+    pub compiler: Option<Compiler>,
+    /// What code is compiled for, unless that is the base's.
+    pub glibc: Option<Version>,
     pub env: Variables,
     pub project: Option<Project>,
     pub suites: BTreeMap<Name, TestSuite>,
     pub trace: Trace,
+}
+
+#[derive(Default)]
+pub struct Conda {
+    pub sets: BTreeMap<Role, String>,
+    /// The deb set on which they are installed, if any is.
+    pub debs: Option<String>,
+    pub dev: CondaRequests,
+}
+
+/// A stage's part of the variant's conda libraries.
+#[derive(Clone, Default)]
+pub struct CondaRequests {
+    pub installed: BTreeSet<Spec>,
+    /// Those of them that go wherever the result goes.
+    pub to_run: BTreeSet<Spec>,
 }
 
 pub struct Package {
@@ -53,12 +79,15 @@ pub struct Package {
     pub debs: String,
     /// The deb set whose libraries it may load.
     pub run_debs: String,
+    pub conda: CondaRequests,
+    /// The folder in which it is joined with others.
+    pub view: Option<String>,
     /// Whether it installs Python modules.
     pub has_modules: bool,
     /// The projects that those, and its run dependencies' modules, import.
     pub imports: BTreeSet<String>,
     /// Empty unless it compiles GPU code.
-    pub gpu_architectures: Vec<Version>,
+    pub gpu_architectures: Vec<Architecture>,
     pub gcc: Option<Version>,
     pub build: Steps,
     pub check: Option<Check>,
@@ -109,6 +138,13 @@ pub struct Source {
 pub enum SourceKind {
     File { urls: Vec<Location>, sha256: Option<Digest>, format: Format },
     Git(Revision),
+    Conda(conda::Source),
+}
+
+impl SourceKind {
+    pub fn conda(&self) -> Option<&conda::Source> {
+        if let Self::Conda(source) = self { Some(source) } else { None }
+    }
 }
 
 #[derive(Clone)]
@@ -198,6 +234,7 @@ impl Environment {
         };
         VariantPins {
             dev: sets(&self.dev),
+            conda: self.conda.sets.clone(),
             providers: self.providers().map(|(asked, package)| (asked.clone(), package.clone())).collect(),
             packages: self.packages.values().map(pins).collect(),
         }

@@ -6,6 +6,8 @@
 //!
 //! A lock is fresh exactly when these steps give it back without asking anybody.
 
+mod advice;
+mod conda_environment;
 pub mod environment;
 mod expand;
 mod pins;
@@ -17,8 +19,11 @@ mod versions;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub use self::advice::Table;
+pub use self::conda_environment::CondaEnvironment;
 use self::environment::Environment;
 use self::expand::Questions;
+use self::pins::Pinner;
 #[cfg(any(test, fuzzing))]
 pub use self::source::Invented;
 use self::source::Offline;
@@ -27,7 +32,7 @@ pub use self::upgrade::{Names, Upgrade};
 pub use self::variant::{LockedVariant, PinnedSource};
 use self::versions::{Resolution, Target};
 use crate::lockfile::{Lock, User, changes, differing_tables};
-use crate::manifest::catalog::Tree;
+use crate::manifest::catalog::{Catalog, Tree};
 use crate::manifest::image::Image;
 use crate::manifest::tools::TOOLS;
 use crate::types::error::Result;
@@ -62,8 +67,9 @@ pub fn lock(
     upgrade: &Upgrade,
     source: &mut dyn PackageSource,
 ) -> Result<Locked> {
-    let (mut locked, questions) = ask(image, tree, old, upgrade, source)?;
-    pins::answer(&mut locked, &questions, old, upgrade, source)?;
+    let catalog = upgrade.catalog(tree, old);
+    let (mut locked, questions) = ask(image, &catalog, old, upgrade, source)?;
+    pins::answer(&mut locked, &questions, Pinner { old, upgrade, catalog: &catalog, source })?;
     Ok(locked)
 }
 
@@ -77,11 +83,13 @@ pub struct Verdict {
 /// What [`lock`] would change, as far as that shows without a network.
 pub fn check(image: &Image, tree: &dyn Tree, old: &mut Lock) -> Result<Verdict> {
     let (upgrade, mut offline) = (Upgrade::default(), Offline::default());
-    let (mut locked, questions) = match ask(image, tree, old, &upgrade, &mut offline) {
+    let catalog = upgrade.catalog(tree, old);
+    let (mut locked, questions) = match ask(image, &catalog, old, &upgrade, &mut offline) {
         Ok(asked) => asked,
         Err(error) => return offline.missing.map(|pin| Verdict { reasons: vec![pin], locked: None }).ok_or(error),
     };
-    let missing = match pins::answer(&mut locked, &questions, old, &upgrade, &mut offline) {
+    let pinner = Pinner { old, upgrade: &upgrade, catalog: &catalog, source: &mut offline };
+    let missing = match pins::answer(&mut locked, &questions, pinner) {
         Ok(()) if locked.lock == *old => return Ok(Verdict { reasons: Vec::new(), locked: Some(locked) }),
         Ok(()) => None,
         Err(error) => Some(offline.missing.ok_or(error)?),
@@ -96,20 +104,21 @@ pub fn check(image: &Image, tree: &dyn Tree, old: &mut Lock) -> Result<Verdict> 
 /// The first two steps. Only the base images are pinned yet, since they decide which recipes can be chosen.
 fn ask(
     image: &Image,
-    tree: &dyn Tree,
+    catalog: &Catalog<'_>,
     old: &mut Lock,
     upgrade: &Upgrade,
     source: &mut dyn PackageSource,
 ) -> Result<(Locked, Questions)> {
     let bases = pins::bases(image, old, upgrade, source)?;
-    let catalog = upgrade.catalog(tree, old);
     let elsewhere = upgrade.versions_in_use(old);
     let mut resolved = Vec::new();
     for (name, variant) in &image.variants {
         for &platform in &variant.platforms {
             let base_image = variant.base.image.as_ref().map(|name| &bases[name][&platform]);
-            let target = Target::new(name, variant, platform, &catalog, base_image)?;
-            let resolution = versions::resolve(&target, &upgrade.preferences(old, &target, elsewhere.clone()))?;
+            let mut target = Target::new(name, variant, platform, catalog, base_image)?;
+            advice::check_packages(&target, source)?;
+            let preferences = upgrade.preferences(old, &target, elsewhere.clone());
+            let resolution = versions::choose(&mut target, &preferences, old, source)?;
             resolved.push((target, resolution));
         }
     }

@@ -1,6 +1,8 @@
 //! What only the network can answer.
 
+use super::Table;
 use crate::ecosystem::base_image::BaseImage;
+use crate::ecosystem::conda::Record;
 use crate::ecosystem::deb::{self, Deb, SourceList};
 use crate::ecosystem::python::{self, Wheel};
 use crate::lockfile::Checkout;
@@ -15,9 +17,16 @@ pub trait PackageSource {
     /// In waves.
     fn debs(&mut self, sources: SourceList<'_>, problem: &deb::Problem<'_>) -> Result<Vec<Vec<Deb>>>;
     fn wheels(&mut self, problem: &python::Problem<'_>) -> Result<Vec<Wheel>>;
+    /// conda-forge's files of one name.
+    fn conda(&mut self, platform: Platform, name: &str) -> Result<Vec<Record>>;
     fn pin(&mut self, locations: &[Location]) -> Result<Pin>;
     fn checkouts(&mut self, remote: &Remote, revision: &str, extent: Extent) -> Result<Vec<Checkout>>;
     fn base_image(&mut self, name: &Reference, platform: Platform) -> Result<BaseImage>;
+
+    /// The indexes that have a package of this name. It is for advice, so one that cannot be read has none.
+    fn namesakes(&mut self, _: SourceList<'_>, _: Platform, _: &str) -> Vec<Table> {
+        Vec::new()
+    }
 }
 
 /// What downloading a file has shown.
@@ -61,6 +70,10 @@ impl PackageSource for Offline {
         self.refuse(format!("the wheels for {}", list(&problem.requirements.requests)))
     }
 
+    fn conda(&mut self, _: Platform, name: &str) -> Result<Vec<Record>> {
+        self.refuse(format!("the conda package {name}"))
+    }
+
     fn pin(&mut self, locations: &[Location]) -> Result<Pin> {
         self.refuse(list(locations.first()))
     }
@@ -93,6 +106,13 @@ impl PackageSource for Invented {
 
     fn wheels(&mut self, _: &python::Problem<'_>) -> Result<Vec<Wheel>> {
         Ok(Vec::new())
+    }
+
+    fn conda(&mut self, _: Platform, name: &str) -> Result<Vec<Record>> {
+        let location = format!("conda-forge:noarch/{name}-3-0.conda");
+        let package =
+            serde_json::json!({ "name": name, "version": "3", "sha256": Digest::of(name), "location": location });
+        Ok(serde_json::from_value::<crate::ecosystem::conda::Package>(package).into_iter().map(Record::from).collect())
     }
 
     fn pin(&mut self, locations: &[Location]) -> Result<Pin> {

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::versions::Scope;
+use crate::ecosystem::conda::Spec;
 use crate::ecosystem::deb::ESSENTIAL;
 use crate::ecosystem::python::project_of;
 use crate::manifest::build_system::BuildSystem;
@@ -17,6 +18,9 @@ pub struct Trace {
     pub packages: Vec<(Name, Line)>,
     pub requests: Vec<(String, Line)>,
     pub wheels: Vec<(String, Line)>,
+    pub conda: Vec<(Spec, Line)>,
+    /// What conda packages are held to.
+    pub constraints: Vec<(Spec, Line)>,
     pub variables: Vec<(String, Line)>,
     /// About lines that are allowed, but likely wrong.
     pub(super) warnings: BTreeSet<String>,
@@ -43,6 +47,21 @@ impl Trace {
 
     pub(super) fn wheel(&mut self, scope: Scope<'_>, request: &str, origin: Origin) {
         self.wheels.push((project_of(request), Line::new(scope, &format!("needs {request} as a wheel"), origin)));
+    }
+
+    pub(super) fn conda(&mut self, scope: Scope<'_>, spec: &Spec, purpose: &str, origin: Origin) {
+        self.conda.push((spec.clone(), Line::new(scope, &format!("needs {spec} from conda-forge {purpose}"), origin)));
+    }
+
+    pub(super) fn constraint(&mut self, scope: Scope<'_>, spec: &Spec, predicate: &str, origin: Origin) {
+        self.constraints.push((spec.clone(), Line::new(scope, predicate, origin)));
+    }
+
+    /// A line, then the line that brought in its recipe, and so on.
+    pub fn chain<'a>(&'a self, line: &'a Line) -> impl Iterator<Item = &'a Line> {
+        let cause =
+            |line: &&Line| self.packages.iter().find(|(name, _)| Some(name) == line.by.as_ref()).map(|(_, line)| line);
+        std::iter::successors(Some(line), cause)
     }
 
     pub(super) fn variable(&mut self, scope: Scope<'_>, variable: &str, predicate: &str, origin: Origin) {

@@ -17,6 +17,7 @@ pub struct Upgrade {
     /// All of them take the base images along.
     pub debs: Names,
     pub wheels: Names,
+    pub conda: Names,
 }
 
 pub enum Names {

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 
 use super::environment::{Environment, Package, Source, SourceKind, TestSuite};
 use crate::ecosystem::base_image::BaseImage;
-use crate::lockfile::{Download, Group, Lock, Owner, PinnedFile, System, WheelSet};
+use crate::lockfile::{Download, Group, Lock, Owner, PinnedFile, Role, System, WheelSet};
 use crate::manifest::spec::Format;
 use crate::types::error::{Error, Result};
 use crate::types::location::Snapshot;
@@ -91,6 +91,21 @@ impl<'a> LockedVariant<'a> {
                     let download = Download { sha256, locations: urls.clone(), snapshot: *date };
                     pinned.push(PinnedSource { download, format: *format, dest: dest.to_string() });
                 }
+                SourceKind::Conda(source) => {
+                    for file in self.conda_set(Role::Libraries).into_iter().flat_map(|set| source.files(&set.packages))
+                    {
+                        // Two sources may bring one dependency.
+                        if pinned.iter().all(|other: &PinnedSource| other.download.sha256 != file.sha256) {
+                            let format = Format::of_archive(&file.location.file_name()).unwrap_or(Format::Conda);
+                            let download = PinnedFile::Conda(file).download();
+                            pinned.extend(download.map(|download| PinnedSource {
+                                download,
+                                format,
+                                dest: dest.to_string(),
+                            }));
+                        }
+                    }
+                }
                 SourceKind::Git(revision) => {
                     for checkout in &self.lock.checkouts[owner][&revision.id()] {
                         let (dest, format) = (dest.join(&checkout.path).to_string(), Format::Tar);
@@ -111,9 +126,14 @@ impl<'a> LockedVariant<'a> {
 
     /// The IDs of the deb sets that some stage installs, and the seed's.
     pub fn deb_sets(&self) -> BTreeSet<&'a str> {
-        let Environment { seed, downloader, dev, unpacker, packages, project, .. } = self.environment;
+        let Environment { seed, downloader, dev, unpacker, conda, packages, project, .. } = self.environment;
         let own = project.iter().flat_map(|project| [&project.debs, &project.artifacts.tools]);
-        let tops = packages.values().map(|package| &package.debs).chain([seed, downloader, dev]).chain(unpacker);
+        let tops = packages
+            .values()
+            .map(|package| &package.debs)
+            .chain([seed, downloader, dev])
+            .chain(unpacker)
+            .chain(&conda.debs);
         tops.chain(own).flat_map(|top| self.lock.chain(top)).map(|(id, _)| id.as_str()).collect()
     }
 
@@ -126,7 +146,8 @@ impl<'a> LockedVariant<'a> {
     /// What the solvers have chosen for its stages, and its base image.
     pub fn solved_files(&self) -> Vec<PinnedFile<'a>> {
         let wheels = self.wheel_sets().map(|(id, _)| Group::Wheels(id));
-        self.lock.files(wheels.chain(self.deb_sets().into_iter().map(Group::Debs)))
+        let conda = self.environment.conda.sets.values().map(|id| Group::Conda(id));
+        self.lock.files(wheels.chain(conda).chain(self.deb_sets().into_iter().map(Group::Debs)))
     }
 
     /// Everything that any stage fetches, each once. The sources start first, since they are the largest.

@@ -67,6 +67,11 @@ impl Version {
         self.text.split('.').take(count).collect::<Vec<_>>().join(".")
     }
 
+    /// Its first `count` numbers.
+    pub fn truncated(&self, count: usize) -> Self {
+        self.series(count).parse().unwrap_or_else(|_| self.clone())
+    }
+
     /// The number at this place, counted from 0.
     pub fn number(&self, place: usize) -> u64 {
         if let Some(Part::Number(number)) = self.release().get(place) { *number } else { 0 }
@@ -182,11 +187,34 @@ impl Operator {
     }
 }
 
+impl fmt::Display for Operator {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(Self::SPELLINGS.iter().find(|(_, other)| other == self).map_or("", |(sign, _)| sign))
+    }
+}
+
 /// Bounds that must all hold. The default, `*`, has none.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct VersionReq(Vec<(Operator, Version)>);
 
 impl VersionReq {
+    pub fn of(operator: Operator, version: Version) -> Self {
+        Self(vec![(operator, version)])
+    }
+
+    pub fn bounds(&self) -> &[(Operator, Version)] {
+        &self.0
+    }
+
+    /// Whether some version meets both. If one does, so does one at a bound, just after one, or at either end.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let bounds = self.0.iter().chain(&other.0).map(|(_, bound)| bound.to_string());
+        let samples = bounds
+            .flat_map(|bound| [format!("{bound}.0.0.0.0.1"), bound])
+            .chain([0, u64::MAX].map(|end| end.to_string()));
+        samples.flat_map(|text| text.parse()).any(|version| self.matches(&version) && other.matches(&version))
+    }
+
     pub fn matches(&self, version: &Version) -> bool {
         self.0.iter().all(|(operator, bound)| operator.holds(version, bound))
     }
@@ -226,11 +254,7 @@ impl FromStr for VersionReq {
 
 impl fmt::Display for VersionReq {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let bound = |(operator, version): &(Operator, Version)| {
-            let sign = Operator::SPELLINGS.iter().find(|(_, other)| other == operator).map_or("", |(sign, _)| sign);
-            format!("{sign}{version}")
-        };
-        let bounds: Vec<String> = self.0.iter().map(bound).collect();
+        let bounds: Vec<String> = self.0.iter().map(|(operator, version)| format!("{operator}{version}")).collect();
         f.write_str(&if bounds.is_empty() { "*".to_owned() } else { bounds.join(", ") })
     }
 }
@@ -248,6 +272,15 @@ mod tests {
         let versions: Vec<Version> = sorted.split(' ').map(|text| text.parse().unwrap()).collect();
         for pair in versions.windows(2) {
             assert!(pair[0] < pair[1], "{} < {}", pair[0], pair[1]);
+        }
+    }
+
+    #[test]
+    fn requirements_overlap_if_a_version_meets_both() {
+        for (a, b, expected) in
+            [("*", "*", true), ("13", ">13.2", true), ("12.8", ">13.2", false), ("<2", "<1", true), ("=2", ">2", false)]
+        {
+            assert_eq!(a.parse::<VersionReq>().unwrap().overlaps(&b.parse().unwrap()), expected, "{a} and {b}");
         }
     }
 

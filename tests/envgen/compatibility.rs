@@ -332,7 +332,7 @@ fn a_released_lock_gains_git_or_python_and_keeps_its_pins() {
         let mut rendered = workspace.stages("");
         assert_has(&workspace.read(LOCK), &Vec::from_iter(old.pins().into_iter().chain([tool])));
 
-        workspace.ok("update --recipes");
+        workspace.channel("").ok("update --recipes");
         let mut newest = workspace.stages("");
         for stages in [&mut rendered, &mut newest] {
             stages.retain(|stage, _| stage.starts_with("scripts-"));

@@ -87,7 +87,7 @@ fn impossible_images_are_refused_with_both_sides() {
     ] {
         workspace.image(image).edit("images/app.toml", "bookworm", suite);
         workspace.fails("lock", 1).says(said).says(&["images/app.toml:", "/recipe.toml:"]);
-        assert_eq!(workspace.server.requests(), [""; 0]);
+        assert!(workspace.server.requests().iter().all(|request| request.starts_with("/conda-forge/")));
     }
 }
 
@@ -102,7 +102,7 @@ fn a_refusal_reads_like_this() {
 #[test]
 fn the_newest_versions_that_fit_the_runners_are_chosen() {
     for (gpu, expected) in [
-        ("{ architectures = ['H100'] }", "cuda 13.0.2, nccl 2.27.7"),
+        ("{ architectures = ['H100'] }", "cuda 13.2, nccl 2.27.7"),
         ("{ architectures = ['v100', 'A100'] }", "cuda 12.9.1, nccl 2.27.7"),
         ("{ architectures = ['P100', '100a', '121'] }", "cuda 12.9.1, nccl 2.27.7"),
         ("{ architectures = ['T4'], driver = '470.82' }", "cuda 11.8.0, nccl 2.21.5"),

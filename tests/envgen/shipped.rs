@@ -99,7 +99,7 @@ fn the_keys_of_the_shipped_images() {
 #[test]
 fn people_can_read_the_lock_and_the_dockerfile_of_gpu_core() {
     let lines = |path: std::path::PathBuf| std::fs::read_to_string(path).unwrap().lines().count();
-    assert!(lines(repository().join("lockfiles/gpu-core.lock")) <= 600);
+    assert!(lines(repository().join("lockfiles/gpu-core.lock")) <= 800);
     let folder = tempfile::tempdir().unwrap();
     in_repository(&format!("render -V cu124 --out-dir {}", folder.path().display()));
     assert!(lines(folder.path().join("Dockerfile")) <= 500);

@@ -61,7 +61,7 @@ fn a_security_update_says_what_it_rebuilds() {
     insta::assert_snapshot!(workspace.ok("update --dry-run ssl").stdout);
     let moved = &workspace.ok("update ssl --json").json()[0]["moved"][0];
     assert_eq!(*moved, serde_json::json!({ "kind": "deb", "name": "ssl", "from": ["1"], "to": ["2"] }));
-    workspace.fails("update sll", 2).says(&["no package, wheel or .deb named `sll` is pinned"]);
+    workspace.fails("update sll", 2).says(&["no package, wheel, conda package or .deb named `sll` is pinned"]);
     workspace.fails("update --recipes ssl", 2);
 }
 

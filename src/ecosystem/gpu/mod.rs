@@ -1,5 +1,6 @@
 //! Cards and their driver. The facts are in `nvidia.toml`.
 
+pub mod architecture;
 pub mod devices;
 pub mod runtime;
 
@@ -8,8 +9,10 @@ use std::sync::LazyLock;
 
 use serde::Deserialize;
 
+use super::conda::Spec;
+use super::glob::is_among;
 use crate::types::document::built_in;
-use crate::types::version::Version;
+use crate::types::version::{Operator, Version, VersionReq};
 
 pub static NVIDIA: LazyLock<Vendor> = LazyLock::new(|| built_in(include_str!("nvidia.toml")));
 
@@ -21,9 +24,20 @@ pub struct Vendor {
     pub variables: Variables,
     /// Each with patterns of its libraries.
     pub capabilities: BTreeMap<String, Vec<String>>,
-    /// Each card's architecture.
-    pub cards: BTreeMap<String, Version>,
+    brands: Vec<String>,
+    /// The cards of each architecture.
+    pub cards: BTreeMap<Version, Vec<String>>,
+    pub conda: Conda,
     pub driver: Driver,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub struct Conda {
+    #[serde(rename = "virtual")]
+    pub virtual_package: String,
+    pub release: String,
+    same_release: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -43,8 +57,18 @@ pub struct Driver {
     branches: Vec<(u64, Version)>,
 }
 
-fn is_among(name: &str, patterns: &[String]) -> bool {
-    patterns.iter().any(|pattern| pattern.strip_suffix('*').map_or(name == pattern, |start| name.starts_with(start)))
+impl Vendor {
+    /// What holds conda's packages to one release of the toolkit.
+    pub fn conda_constraints(&self, cuda: &Version) -> Vec<Spec> {
+        let series = VersionReq::of(Operator::Series, cuda.truncated(2));
+        [&self.conda.release].into_iter().chain(&self.conda.same_release).map(|name| Spec::new(name, &series)).collect()
+    }
+
+    /// What two spellings of a card's name have in common.
+    pub fn card_key(&self, name: &str) -> String {
+        let name = name.to_lowercase();
+        name.split([' ', '-', '_']).filter(|word| !self.brands.iter().any(|brand| brand == word)).collect()
+    }
 }
 
 impl Driver {

@@ -91,11 +91,28 @@ pub fn audit(root: &Root, stages: &Stages<'_>, policy: Option<&AbiPolicy>) -> Re
             shipped.extend(loads.iter().filter_map(|load| load.found).chain([file]));
         }
     }
-    // A package's own tools stay in `dev`, and may need what they like.
-    for (file, elf) in all.iter().filter(|(file, _)| shipped.contains(file)) {
-        policy.inspect(|policy| {
-            auditor.symbol_versions(file, elf, policy, "build on an older `suite` under [base], or raise `glibc`")
-        });
+    // Of conda's files, only what is loaded counts: a package may hold plugins whose libraries are optional.
+    let conda: Vec<String> = variant.conda(None).iter().map(|environment| environment.prefix() + "/").collect();
+    let is_conda = |file: &&str| conda.iter().any(|prefix| file.starts_with(prefix));
+    let prebuilt: Vec<Binary<'_>> =
+        shipped.iter().copied().filter(is_conda).filter_map(|file| root.elf(file)).collect();
+    if let Some(policy) = policy {
+        // A package's own tools stay in `dev`, and may need what they like.
+        for (file, elf) in all.iter().filter(|(file, _)| shipped.contains(file)) {
+            let fix = match variant.environment.glibc {
+                Some(_) => "if it is prebuilt, take another version or compile it; else raise `glibc`",
+                None => "set `glibc` under [toolchain], build on an older `suite` under [base], or raise `glibc`",
+            };
+            auditor.symbol_versions(file, elf, policy, fix);
+        }
+        for (file, elf) in &prebuilt {
+            auditor.symbol_versions(
+                file,
+                elf,
+                policy,
+                "take it from a recipe in place of conda-forge, or raise `glibc`",
+            );
+        }
     }
     if let Some(policy) = policy
         && !project.is_empty()
@@ -110,5 +127,5 @@ pub fn audit(root: &Root, stages: &Stages<'_>, policy: Option<&AbiPolicy>) -> Re
             files.iter().for_each(|(file, elf)| auditor.compiled_code(file, elf));
         }
     }
-    Report { files: all.len(), findings: auditor.findings.into_iter().collect() }
+    Report { files: all.len() + prebuilt.len(), findings: auditor.findings.into_iter().collect() }
 }

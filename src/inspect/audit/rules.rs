@@ -9,6 +9,7 @@ use super::{Binary, Finding, Rule};
 use crate::ecosystem::abi_policy::AbiPolicy;
 use crate::ecosystem::elf::{DeviceCode, Elf};
 use crate::ecosystem::gpu::NVIDIA;
+use crate::ecosystem::gpu::architecture::Architecture;
 use crate::resolve::LockedVariant;
 use crate::resolve::environment::Package;
 use crate::types::error::list;
@@ -162,7 +163,9 @@ impl<'a> Auditor<'a> {
             let is_indifferent = load.by != by
                 && self.owners.contains_key(load.by)
                 && loads.iter().any(|earlier| earlier.name == load.name && earlier.found == Some(other));
-            if other != path && !is_indifferent {
+            let digest = |path: &str| self.root.elf(path).and_then(|(_, elf)| elf.digest);
+            let is_same = other == path || digest(path).is_some() && digest(other) == digest(path);
+            if !is_same && !is_indifferent {
                 let problem = format!("it mixes two copies of {library}: {other} for {by}, and {path} for {}", load.by);
                 self.report(
                     file,
@@ -211,15 +214,21 @@ impl<'a> Auditor<'a> {
         }
     }
 
-    /// The image's architectures for which `code` has nothing that `serves`.
-    fn lacking(&self, code: &BTreeSet<DeviceCode>, serves: impl Fn(DeviceCode, u32) -> bool) -> Option<String> {
+    /// The image's architectures that `code` does not serve.
+    fn lacking(&self, code: &BTreeSet<DeviceCode>, is_served: impl Fn(&Architecture, u32) -> bool) -> Option<String> {
         let asked = self.variant.environment.gpu_architectures.iter();
-        let lacking = asked.filter(|asked| !code.is_empty() && !code.iter().any(|code| serves(*code, card(asked))));
-        Some(list(lacking.map(|architecture| format!("sm_{architecture}")))).filter(|text| !text.is_empty())
+        let lacking = asked.filter(|asked| !code.is_empty() && !is_served(asked, card(&asked.number)));
+        let name =
+            |asked: &Architecture| format!("sm_{}{}", asked.number, if asked.has_ptx() { " with PTX" } else { "" });
+        Some(list(lacking.map(name))).filter(|text| !text.is_empty())
     }
 
     pub fn compiled_code(&mut self, file: &str, elf: &Elf) {
-        if let Some(lacking) = self.lacking(&elf.device_code, |code, card| code == DeviceCode::Binary(card)) {
+        let is_served = |asked: &Architecture, card: u32| {
+            (!asked.has_machine_code() || elf.device_code.contains(&DeviceCode::Binary(card)))
+                && (!asked.has_ptx() || elf.device_code.contains(&DeviceCode::Ptx(card)))
+        };
+        if let Some(lacking) = self.lacking(&elf.device_code, is_served) {
             let problem = format!("it has device code for {}, and none for {lacking}", describe(&elf.device_code));
             self.report(
                 file,
@@ -234,7 +243,9 @@ impl<'a> Auditor<'a> {
     pub fn vendor_code(&mut self, package: &Package, files: &[Binary<'_>]) {
         let code: BTreeSet<DeviceCode> = files.iter().flat_map(|(_, elf)| &elf.device_code).copied().collect();
         let first = files.iter().find(|(_, elf)| !elf.device_code.is_empty());
-        if let Some(((file, _), lacking)) = first.zip(self.lacking(&code, DeviceCode::runs_on)) {
+        if let Some(((file, _), lacking)) =
+            first.zip(self.lacking(&code, |_, card| code.iter().any(|one| one.runs_on(card))))
+        {
             let name = &package.name;
             let problem = format!("{name} has device code for {}, and none that runs on {lacking}", describe(&code));
             self.report(

@@ -150,7 +150,7 @@ impl Tables {
 
     fn variant(&self, environment: &Environment, lock: &mut Lock) -> VariantPins {
         let dev = Sets { debs: environment.dev.clone(), wheels: environment.wheel_set.clone() };
-        let mut pins = VariantPins { dev, providers: environment.requested.clone(), packages: BTreeMap::new() };
+        let mut pins = VariantPins { dev, providers: environment.requested.clone(), ..VariantPins::default() };
         for (name, id) in &environment.packages {
             let Some(package) = self.packages.get(id) else { continue };
             let (version, options) = (package.version.clone(), package.options.clone());

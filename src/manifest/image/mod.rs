@@ -12,6 +12,7 @@ use crate::ecosystem::distro::Distro;
 use crate::manifest::script::Script;
 use crate::manifest::shorthand::{OneOrMore, ValueOrTable};
 use crate::manifest::spec::{Build, Conditional, Repository, Runtime, Source, TestSuite};
+use crate::manifest::toolchain::Toolchain;
 use crate::types::condition::Scalar;
 use crate::types::document::{Document, Origin, drop_removed};
 use crate::types::error::{Error, Result, list};
@@ -44,6 +45,10 @@ pub struct Variant {
     pub options: BTreeMap<Name, Scalar>,
     #[serde(default)]
     pub apt: Apt,
+    #[serde(default)]
+    pub conda: Conda,
+    #[serde(default)]
+    pub toolchain: Toolchain,
     pub python: Option<Python>,
     #[serde(default)]
     pub env: BTreeMap<Variable, Template>,
@@ -61,6 +66,15 @@ pub struct Variant {
 }
 
 impl Variant {
+    /// What `audit` holds the binaries to.
+    pub fn ceiling(&self) -> Option<AbiPolicy> {
+        self.glibc.clone().or_else(|| self.toolchain.glibc.as_ref().map(AbiPolicy::as_manylinux))
+    }
+
+    pub fn python_version(&self) -> Option<&VersionReq> {
+        self.python.as_ref()?.version.as_ref()
+    }
+
     /// The line that says what the base is.
     pub fn base_origin(&self) -> Origin {
         self.origin.key("base").key(if self.base.image.is_some() { "image" } else { "suite" })
@@ -109,9 +123,21 @@ pub struct Apt {
     pub repositories: Vec<Repository>,
 }
 
+/// Match specs of conda-forge.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Conda {
+    pub build: Vec<Conditional<Template>>,
+    pub run: Vec<Conditional<Template>>,
+    /// Only their programs can be used.
+    pub dev: Vec<Conditional<Template>>,
+}
+
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Python {
+    /// conda-forge's, in place of the distribution's.
+    pub version: Option<VersionReq>,
     pub requirements: Vec<Conditional<Template>>,
     /// In the format of `requirements.txt`.
     pub files: Option<OneOrMore<Conditional<RelativePath>>>,

@@ -14,7 +14,8 @@ use log::debug;
 use reqwest::StatusCode;
 use reqwest::blocking::{Client, RequestBuilder, Response};
 use reqwest::header::{
-    ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CACHE_CONTROL, HeaderName, LOCATION, RANGE, RETRY_AFTER,
+    ACCEPT, ACCEPT_ENCODING, AUTHORIZATION, CACHE_CONTROL, ETAG, HeaderName, LAST_MODIFIED, LOCATION, RANGE,
+    RETRY_AFTER,
 };
 use url::Url;
 
@@ -235,10 +236,14 @@ impl<'a> Http<'a> {
     }
 
     /// Succeeds if the file is there. Not every server takes a HEAD, so this asks for one byte.
-    pub fn probe(&self, address: &Address) -> Result<(), Failure> {
+    ///
+    /// Returns what the server calls the file's present state, if it says.
+    pub fn probe(&self, address: &Address) -> Result<Option<String>, Failure> {
         let response = retrying(|| self.send(address, |client, url| Ok(client.get(url).header(RANGE, "bytes=0-0"))))?;
         match response.status() {
-            StatusCode::OK | StatusCode::PARTIAL_CONTENT | StatusCode::RANGE_NOT_SATISFIABLE => Ok(()),
+            StatusCode::OK | StatusCode::PARTIAL_CONTENT | StatusCode::RANGE_NOT_SATISFIABLE => {
+                Ok(header(&response, ETAG).or_else(|| header(&response, LAST_MODIFIED)).map(str::to_owned))
+            }
             _ => Err(self.failure(address, &response)),
         }
     }

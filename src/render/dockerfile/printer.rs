@@ -6,13 +6,14 @@ use std::fmt::{Display, Write as _};
 use serde_json::json;
 
 use super::{CACHE_CONTEXT, Dockerfile, Options, ProjectFiles, Sources, busybox_file, quoted};
+use crate::derivation::Stages;
 use crate::derivation::model::{DOWNLOADS, FILES, Fetched, File, Mount, Operation, Parent, StageId, Topic};
 use crate::derivation::shell::Assignments;
-use crate::derivation::{STORE, Stages};
 use crate::ecosystem::gitignore::Gitignore;
 use crate::render::ONLY_HOSTS;
 use crate::render::fetch_list::fetch_list;
 use crate::render::heredoc::Heredoc;
+use crate::resolve::environment::STORE;
 use crate::types::digest::Digest;
 use crate::types::location::{Location, Registry};
 

@@ -9,7 +9,7 @@ use super::heredoc::Heredoc;
 use super::{Network, handlebars};
 use crate::derivation::model::{Derivation, Mount, Operation};
 use crate::derivation::shell::word;
-use crate::derivation::{Stage, Stages, scripts, waves};
+use crate::derivation::{Stage, Stages, conda_stage, scripts, waves};
 use crate::manifest::tools::TOOLS;
 use crate::types::error::{Error, Result};
 use crate::types::name::Name;
@@ -46,14 +46,19 @@ pub fn install_script(image: &Name, stages: &Stages<'_>, network: &Network) -> R
         return Err(error.help("render a variant whose [base] has `distro` and `suite`"));
     }
     let mut files = Files::default();
-    for folder in ["host", "fetch", "build"].into_iter().chain(graph.find("scripts-python").map(|_| "python")) {
+    let optional =
+        ["python", "conda", "compiler"].into_iter().filter(|name| graph.find(&format!("scripts-{name}")).is_some());
+    for folder in ["host", "fetch", "build"].into_iter().chain(optional) {
         scripts::files(folder).iter().for_each(|file| files.put(&format!("{folder}/{}", file.name), file.bytes()));
     }
 
     // One machine takes the place of all stages, so it gets all of their .deb files first.
     let packages = environment.all_packages();
     let tops = [&environment.downloader].into_iter().chain(packages.iter().map(|package| &package.debs));
-    let chains = tops.chain([&environment.dev]).flat_map(|top| Vec::from_iter(lock.chain(top)).into_iter().rev());
+    let chains = tops
+        .chain(&environment.conda.debs)
+        .chain([&environment.dev])
+        .flat_map(|top| Vec::from_iter(lock.chain(top)).into_iter().rev());
     let mut seen = BTreeSet::new();
     let sets: Vec<_> =
         chains.filter(|(id, set)| !set.waves.is_empty() && seen.insert(*id)).map(|(_, set)| set).collect();
@@ -63,11 +68,20 @@ pub fn install_script(image: &Name, stages: &Stages<'_>, network: &Network) -> R
         files.put(&format!("debs-{index}/pins"), pins.collect::<String>());
     }
 
-    let mut steps = Vec::new();
-    for stage in packages.iter().map(|package| Stage::Package(package.name.clone())).chain([Stage::Dev]) {
+    let (mut steps, mut installed) = (Vec::new(), BTreeSet::new());
+    for package in packages.iter().copied().map(Some).chain([None]) {
+        let stage = package.map_or(Stage::Dev, |package| Stage::Package(package.name.clone()));
+        let names = variant.conda(package).into_iter().map(|environment| conda_stage(&environment, &stage.to_string()));
+        for conda in names.filter_map(|name| graph.find(&name)).filter(|id| installed.insert(*id)).map(|id| &graph[id])
+        {
+            files.put_stage(stages, conda);
+            for (folder, command) in ["conda", "compiler"].into_iter().zip(commands(conda)) {
+                steps.push(format!("run_stage {} {folder} {command}", conda.name));
+            }
+        }
         if let Some(python) = graph.find(&format!("python-{stage}")).map(|id| &graph[id]) {
             files.put_stage(stages, python);
-            steps.push(format!("install_wheels {} {}", python.name, TOOLS.python.home));
+            steps.extend(commands(python).map(|command| format!("install_wheels {} {command}", python.name)));
         }
         if let Stage::Package(name) = &stage {
             files.put_stage(stages, &graph[stages.id(&stage)]);
@@ -87,6 +101,7 @@ pub fn install_script(image: &Name, stages: &Stages<'_>, network: &Network) -> R
         "files": files.0,
         "sets": Vec::from_iter(0..sets.len()),
         "steps": steps,
+        "views": Vec::from_iter(stages.prefixes.views(environment.dev_packages().into_iter()).flatten()),
     });
     handlebars().render_template(include_str!("script.hbs"), &data).map_err(|error| {
         Error::failed(format!("the install script's template is broken: {error}"))
@@ -94,11 +109,22 @@ pub fn install_script(image: &Name, stages: &Stages<'_>, network: &Network) -> R
     })
 }
 
+/// The scripts that a stage gives to bash, each with its arguments.
+fn commands(stage: &Derivation) -> impl Iterator<Item = String> {
+    stage.operations.iter().filter_map(|operation| match operation {
+        Operation::Run { command, .. } => Some(Vec::from_iter(command[1..].iter().map(|text| word(text))).join(" ")),
+        _ => None,
+    })
+}
+
 /// A search path goes before the one that the machine has.
 fn export(operation: &Operation) -> Option<String> {
-    let Operation::Env(variable, value) = operation else { return None };
-    Some(match TOOLS.separator(variable) {
-        Some(":") => format!("export {variable}={}${{{variable}:+:\"${variable}\"}}\n", word(value)),
-        _ => format!("export {variable}={}\n", word(value)),
-    })
+    match operation {
+        Operation::Env(variable, value) if TOOLS.separator(variable) == Some(":") => {
+            Some(format!("export {variable}={}${{{variable}:+:\"${variable}\"}}\n", word(value)))
+        }
+        Operation::Env(variable, value) => Some(format!("export {variable}={}\n", word(value))),
+        Operation::Entrypoint(command) => Some(format!(". {}\n", word(command.first()?))),
+        _ => None,
+    }
 }

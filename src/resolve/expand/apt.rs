@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::context::Context;
 use crate::ecosystem::deb::normalise_request;
 use crate::ecosystem::patch;
-use crate::manifest::spec::Conditional;
+use crate::manifest::spec::{Conditional, Format};
 use crate::manifest::tools::TOOLS;
 use crate::resolve::environment::{Source, SourceKind};
 use crate::resolve::trace::Trace;
@@ -26,11 +26,20 @@ pub fn requests(
     let mut requests = BTreeSet::new();
     for (template, origin) in context.scope.select(list, origin)? {
         let request = normalise_request(&context.text(template, &origin)?, context.scope.target.platform);
-        let request = request.map_err(|why| origin.invalid(why))?;
+        let request = in_toolchain(context.scope, request.map_err(|why| origin.invalid(why))?);
         trace.request(context.scope, &request, purpose, origin);
         requests.insert(request);
     }
     Ok(requests)
+}
+
+/// The toolchain's GCC stands for the distribution's of its version. The default one still brings the C library's files.
+fn in_toolchain(scope: Scope<'_>, request: String) -> String {
+    let toolchain = scope.target.toolchain.as_ref().filter(|toolchain| toolchain.clang().is_none());
+    match toolchain.and_then(|toolchain| request.strip_suffix(&format!("-{}", toolchain.gcc))) {
+        Some("gcc" | "g++") => "g++".to_owned(),
+        _ => request,
+    }
 }
 
 /// What it takes to unpack and patch. `origin` is the table that has the sources.
@@ -48,11 +57,12 @@ pub fn unpackers(
         }
     };
     for source in sources {
-        if let SourceKind::File { format, .. } = &source.what
-            && let Some(debs) = TOOLS.unpackers.get(format)
-        {
-            add(debs, "sources");
-        }
+        let formats = match &source.what {
+            SourceKind::File { format, .. } => &[*format][..],
+            SourceKind::Conda(_) => &[Format::Conda, Format::TarBz2],
+            SourceKind::Git(_) => &[],
+        };
+        formats.iter().filter_map(|format| TOOLS.unpackers.get(format)).for_each(|debs| add(debs, "sources"));
     }
     for patch in patches {
         add(if patch::is_binary(patch) { &TOOLS.debs.git } else { &TOOLS.debs.patch }, "patches");

@@ -3,12 +3,17 @@
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
-use crate::resolve::environment::PROJECT_PREFIX;
+use crate::resolve::environment::{PROJECT_PREFIX, STORE};
 use crate::resolve::versions::{Node, Scope};
 use crate::types::document::Origin;
 use crate::types::error::Result;
 use crate::types::name::Name;
 use crate::types::template::{Piece, Prefixed, Template};
+
+/// The folder of the view that a package is in.
+pub fn view(node: &Node) -> Option<String> {
+    node.release.exports.view.as_ref().map(|name| format!("{STORE}/view-{name}"))
+}
 
 pub struct Context<'a> {
     pub scope: Scope<'a>,
@@ -52,8 +57,14 @@ impl<'a> Context<'a> {
             prefixes.push(("prefix".to_owned(), Piece::Prefix(own.recipe.name.clone())));
             texts.push(("name".to_owned(), own.recipe.name.to_string()));
             texts.push(("version".to_owned(), own.version.to_string()));
+            texts.push(("major".to_owned(), own.version.number(0).to_string()));
             let gcc = own.release.supports.gcc.as_ref().and_then(|supported| target.gcc(supported));
             texts.extend(gcc.map(|gcc| ("gcc".to_owned(), gcc.to_string())));
+            let has_clang = target.toolchain.as_ref().is_some_and(|toolchain| toolchain.clang().is_some());
+            texts.extend(
+                gcc.map(|gcc| ("cxx".to_owned(), if has_clang { "clang++".into() } else { format!("g++-{gcc}") })),
+            );
+            texts.extend(view(own).map(|folder| ("view".to_owned(), folder)));
         } else {
             texts.push(("prefix".to_owned(), PROJECT_PREFIX.to_owned()));
         }

@@ -42,7 +42,7 @@ pub fn check(target: &Target<'_>, nodes: &Nodes, environment: &Environment) -> R
 
 /// An image does not say which brand its cards are, so it must start on all of them.
 fn check_stage(target: &Target<'_>, driver: &Version, stage: &str, Variables(variables): &Variables) -> Result<()> {
-    let mut architectures: Vec<_> = target.architectures.iter().map(|(number, _)| Some(number.number(0))).collect();
+    let mut architectures: Vec<_> = target.architectures.iter().map(|(one, _)| Some(one.number.number(0))).collect();
     if architectures.is_empty() {
         architectures.push(None);
     }

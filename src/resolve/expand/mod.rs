@@ -1,6 +1,7 @@
 //! Makes a variant's manifests concrete for the packages that were chosen, and collects the questions of its stages.
 
 mod apt;
+mod conda;
 mod context;
 mod driver;
 mod exports;
@@ -18,8 +19,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use self::context::Context;
 use self::package::Needs;
-pub(super) use self::questions::{AskedDebs, AskedWheels, Questions};
-use super::environment::Environment;
+pub(super) use self::questions::{AskedConda, AskedDebs, AskedWheels, Questions};
+use super::environment::{Conda, CondaRequests, Environment};
 use super::trace::Trace;
 use super::versions::{Resolution, Scope, Target};
 use crate::manifest::tools::TOOLS;
@@ -56,7 +57,9 @@ pub(super) fn environment(
 
     let origin = variant.origin.key("apt");
     let to_run = apt::requests(&context, &variant.apt.run, &origin.key("run"), "to run", &mut trace)?;
-    let mut needs = Needs { to_run, repositories, ..Needs::default() };
+    let of_conda = variant.origin.key("conda");
+    let conda = conda::requests(&context, &variant.conda.run, &of_conda.key("run"), "to run", &mut trace)?;
+    let mut needs = Needs { to_run, repositories, conda, ..Needs::default() };
     requested.values().for_each(|name| needs.include(&passed[name]));
     let project = match &variant.project {
         Some(project) => Some(project::project(&context, project, &base, &needs, questions, &mut trace)?),
@@ -88,6 +91,10 @@ pub(super) fn environment(
         questions.wheels(image, &dev, requirements);
     }
 
+    let to_build = conda::requests(&context, &variant.conda.build, &of_conda.key("build"), "to build", &mut trace)?;
+    let conda =
+        Conda { dev: CondaRequests { installed: &needs.conda | &to_build, to_run: needs.conda }, ..Conda::default() };
+
     let (seed, unpacker) = questions.seed(target, &base);
     let mut environment = Environment {
         seed,
@@ -96,6 +103,9 @@ pub(super) fn environment(
         dev,
         packages,
         gpu_architectures: target.sorted_architectures(),
+        conda,
+        compiler: target.toolchain.as_ref().map(|toolchain| toolchain.compiler.clone()),
+        glibc: variant.toolchain.glibc.as_ref().map(|policy| policy.glibc().clone()),
         env: exports::expand(&context, &variant.env, &variant.origin.key("env"), &mut trace)?,
         requested,
         project,
@@ -103,6 +113,7 @@ pub(super) fn environment(
         trace,
     };
     environment.downloader = downloader(image, &base, &mut environment, questions);
+    conda::ask(image, &base, &mut environment, questions)?;
     driver::check(target, nodes, &environment)?;
     Ok(environment)
 }

@@ -2,27 +2,29 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::context::Context;
+use super::context::{self, Context};
 use super::exports::{self, distinct_variables};
-use super::{Questions, apt, python, repositories, sources, steps};
+use super::{Questions, apt, conda, python, repositories, sources, steps};
+use crate::ecosystem::conda::Spec;
 use crate::ecosystem::deb::Repository;
 use crate::ecosystem::python::{Requirements, project_of};
 use crate::manifest::recipe::{self, Kind};
 use crate::manifest::tools::TOOLS;
-use crate::resolve::environment::{Check, Package, Steps};
+use crate::resolve::environment::{Check, CondaRequests, Package, Steps};
 use crate::resolve::trace::Trace;
 use crate::resolve::versions::Node;
 use crate::types::document::Origin;
 use crate::types::error::{Error, Result};
 use crate::types::name::{Name, RelativePath};
 
-/// What a stage needs of apt and of Python.
+/// What a stage needs of apt, of conda-forge and of Python.
 #[derive(Default)]
 pub struct Needs {
     /// The `.deb` packages whose libraries are loaded.
     pub to_run: BTreeSet<String>,
     pub to_build: BTreeSet<String>,
     pub repositories: BTreeSet<Repository>,
+    pub conda: BTreeSet<Spec>,
     pub python: Option<Requirements>,
 }
 
@@ -31,6 +33,7 @@ impl Needs {
         self.to_run.extend(other.to_run.iter().cloned());
         self.to_build.extend(other.to_build.iter().cloned());
         self.repositories.extend(other.repositories.iter().cloned());
+        self.conda.extend(other.conda.iter().cloned());
         if let Some(python) = &other.python {
             self.python.get_or_insert_default().include(python);
         }
@@ -62,12 +65,15 @@ pub fn needs(
             trace,
         )?,
         repositories: repositories::concrete(context, &release.apt.repositories, origin, key)?,
+        conda: conda::requests(context, &release.conda.run, &origin.key("conda").key("run"), "to run", trace)?,
         python: None,
     };
     let mut own = Needs {
         to_run: passes.to_run.clone(),
         to_build: apt::requests(context, &release.apt.build, &origin.key("apt").key("build"), "to build", trace)?,
         repositories: passes.repositories.clone(),
+        conda: &passes.conda
+            | &conda::requests(context, &release.conda.build, &origin.key("conda").key("build"), "to build", trace)?,
         python: None,
     };
     if let Some(recipe::Python { build, run }) = &release.python {
@@ -118,6 +124,10 @@ pub fn package(
     let names = node.dependencies.iter().flat_map(|(asked, (package, _))| [asked, package]);
     distinct_variables(names, "DEP", &origin.key("dependencies"))?;
     let build = own_steps(context, node, trace)?;
+    if let Some(warning) = &release.warning {
+        let warning = context.text(warning, &origin.key("warning"))?;
+        trace.warnings.insert(format!("{}: {warning}", node.requirements[0].origin(target)));
+    }
 
     let Stage { base, own, passed, repositories } = stage;
     let (mut requests, repositories) = (&own.to_run | &own.to_build, repositories | &own.repositories);
@@ -136,6 +146,8 @@ pub fn package(
         dependencies: node.dependencies.clone(),
         debs,
         run_debs,
+        conda: CondaRequests { installed: own.conda, to_run: passed.conda.clone() },
+        view: context::view(node),
         has_modules: release.python.as_ref().is_some_and(|python| python.run.is_some()),
         imports: passed.python.iter().flat_map(|python| &python.requests).map(|line| project_of(line)).collect(),
         gpu_architectures: if release.uses_gpu { target.sorted_architectures() } else { Vec::new() },

@@ -50,6 +50,9 @@ pub fn of_dev(context: &Context<'_>, passed: Option<Requirements>, trace: &mut T
 }
 
 pub fn debs(scope: Scope<'_>, trace: &mut Trace) -> BTreeSet<String> {
+    if scope.target.variant.python_version().is_some() {
+        return BTreeSet::new();
+    }
     TOOLS
         .python
         .debs

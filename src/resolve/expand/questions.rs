@@ -3,12 +3,14 @@
 
 use std::collections::BTreeSet;
 
+use crate::ecosystem::conda;
 use crate::ecosystem::deb::{Flavour, Repository};
 use crate::ecosystem::distro::Distro;
 use crate::ecosystem::python::Requirements;
-use crate::lockfile::{self, DebQuestion, System, User};
+use crate::lockfile::{self, CondaSet, DebQuestion, Role, User};
 use crate::manifest::build_system::BuildSystem;
 use crate::manifest::tools::TOOLS;
+use crate::resolve::advice::Indexes;
 use crate::resolve::versions::{Node, Scope, Target};
 use crate::types::document::Origin;
 use crate::types::name::{Name, RelativePath};
@@ -21,6 +23,8 @@ pub struct Questions {
     ids: BTreeSet<String>,
     /// One for each stage that has Python.
     pub wheels: Vec<AskedWheels>,
+    /// Each once.
+    pub conda: Vec<AskedConda>,
 }
 
 /// A question, and what it takes to put it to the solver.
@@ -49,6 +53,18 @@ pub struct AskedWheels {
     pub origin: Origin,
 }
 
+pub struct AskedConda {
+    pub question: conda::Question,
+    pub role: Role,
+    /// The first that asks.
+    pub variant: Name,
+    /// Those of that variant's packages.
+    pub sources: Vec<(Name, conda::Source)>,
+    pub indexes: Indexes,
+    /// The line that decides the glibc.
+    pub glibc: Origin,
+}
+
 fn user(target: &Target<'_>, package: Option<&Node>) -> User {
     let package = package.map(|node| node.recipe.name.clone());
     User { variant: target.name.clone(), platform: target.platform, package }
@@ -56,34 +72,17 @@ fn user(target: &Target<'_>, package: Option<&Node>) -> User {
 
 /// From the distribution alone.
 fn plain(target: &Target<'_>, parent: Option<&str>, requests: BTreeSet<String>) -> AskedDebs {
-    let base = &target.variant.base;
-    let system = System {
-        distro: target.distro,
-        suite: target.suite_name.clone(),
-        platform: target.platform,
-        components: base.components.clone(),
-        image: base.image.clone(),
-    };
+    let Indexes { system, keys } = target.indexes();
     let parent = parent.map(str::to_owned);
     AskedDebs {
         id: String::new(),
         question: DebQuestion { system, parent, repositories: BTreeSet::new(), flavour: None, requests },
-        keys: base.keys.clone(),
+        keys,
         repositories: BTreeSet::new(),
         flavour: None,
         user: user(target, None),
         blame: None,
     }
-}
-
-/// The image's CUDA: its package's, or else its base image's.
-fn cuda(scope: Scope<'_>) -> Option<Flavour> {
-    let is_cuda = |node: &&Node| node.release.provides.iter().chain([&node.recipe.name]).any(|name| &**name == "cuda");
-    let version = match scope.nodes.values().find(is_cuda) {
-        Some(node) => &node.version,
-        None => &scope.target.base_image?.env.get("CUDA_VERSION")?.parse().ok()?,
-    };
-    Some(Flavour::of_cuda(version))
 }
 
 /// Each method that asks for `.deb` files returns the set's ID.
@@ -153,7 +152,8 @@ impl Questions {
         let mut asked = plain(scope.target, Some(parent), requests);
         // Only vendors' repositories have flavours. Without one, variants that differ in CUDA share their sets.
         if !repositories.is_empty() {
-            (asked.repositories, asked.flavour) = (repositories.clone(), cuda(scope));
+            (asked.repositories, asked.flavour) =
+                (repositories.clone(), scope.cuda().map(|(version, _)| Flavour::of_cuda(&version)));
             asked.question.flavour = asked.flavour.map(|flavour| flavour.to_string());
             for Repository { url, suite, components, .. } in repositories.iter().cloned() {
                 asked.question.repositories.insert(lockfile::Repository { url, suite, components });
@@ -162,6 +162,14 @@ impl Questions {
         asked.user = user(scope.target, scope.own);
         asked.blame = Some((scope.origin().key("apt"), scope.own.map_or("`dev`".to_owned(), Node::to_string)));
         self.add(None, asked)
+    }
+
+    pub(super) fn conda(&mut self, asked: AskedConda) -> String {
+        let id = CondaSet::id(&asked.question);
+        if self.ids.insert(id.clone()) {
+            self.conda.push(asked);
+        }
+        id
     }
 
     /// For the scope's package, or else for `dev`.

@@ -1,6 +1,7 @@
 //! Makes a list of sources concrete.
 
 use super::context::Context;
+use crate::ecosystem::conda;
 use crate::manifest::spec::{self, Format};
 use crate::resolve::environment::{Revision, Source, SourceKind};
 use crate::types::document::Origin;
@@ -15,9 +16,14 @@ pub fn sources(context: &Context<'_>, written: &[spec::Source], origin: &Origin)
     for (index, source) in written.iter().enumerate() {
         let origin = origin.key(index);
         if context.scope.holds(source.when.as_ref(), || origin.clone())? {
-            sources.push(match &source.git {
-                Some(url) => repository(context, source, url, origin)?,
-                None => file(context, source, origin)?,
+            sources.push(match (&source.conda, &source.git) {
+                (Some(spec), _) => conda_package(context, source, spec, origin)?,
+                _ if source.optional || !source.with.is_empty() => {
+                    let error = origin.invalid("`optional` and `with` are for a source from conda-forge");
+                    return Err(error.help("remove them, or name the package in `conda`"));
+                }
+                (None, Some(url)) => repository(context, source, url, origin)?,
+                (None, None) => file(context, source, origin)?,
             });
         }
     }
@@ -28,6 +34,7 @@ pub fn needs_git(source: &SourceKind) -> bool {
     match source {
         SourceKind::File { urls, .. } => urls.iter().any(|url| matches!(url, Location::Git(..))),
         SourceKind::Git(_) => true,
+        SourceKind::Conda(_) => false,
     }
 }
 
@@ -56,8 +63,28 @@ fn repository(context: &Context<'_>, source: &spec::Source, url: &Template, orig
     };
     let extent = Extent { submodules: source.submodules != Some(false), lfs: source.lfs != Some(false) };
     let revision = Revision { remote, name: context.text(name, &origin.key("rev"))?, extent };
-    let dest = source.dest.as_deref().unwrap_or(".").parse().map_err(|why: String| origin.key("dest").invalid(why))?;
-    Ok(Source { what: SourceKind::Git(revision), dest, origin })
+    Ok(Source { what: SourceKind::Git(revision), dest: folder(source, &origin)?, origin })
+}
+
+fn conda_package(context: &Context<'_>, source: &spec::Source, spec: &Template, origin: Origin) -> Result<Source> {
+    let spec::Source { urls, sha256, unpack, git, rev, submodules, lfs, with, optional, .. } = source;
+    if !urls.is_empty()
+        || sha256.is_some()
+        || git.is_some()
+        || rev.is_some()
+        || unpack.or(*submodules).or(*lfs).is_some()
+    {
+        let error = origin.invalid("a source from conda-forge has no keys of a file or a repository");
+        return Err(error.help("keep `conda`, `with`, `optional`, `dest` and `when`"));
+    }
+    let spec =
+        context.text(spec, &origin.key("conda"))?.parse().map_err(|why: String| origin.key("conda").invalid(why))?;
+    let what = SourceKind::Conda(conda::Source { spec, with: with.clone(), optional: *optional });
+    Ok(Source { what, dest: folder(source, &origin)?, origin })
+}
+
+fn folder(source: &spec::Source, origin: &Origin) -> Result<RelativePath> {
+    source.dest.as_deref().unwrap_or(".").parse().map_err(|why: String| origin.key("dest").invalid(why))
 }
 
 /// How a source is unpacked, and where to.

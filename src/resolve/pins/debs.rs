@@ -3,9 +3,10 @@
 use super::Pinner;
 use crate::ecosystem::deb::{Deb, Problem, SourceList};
 use crate::lockfile::{DebQuestion, DebSet, Lock, System, shared_stage};
+use crate::resolve::advice::{Indexes, Table, advise};
 use crate::resolve::expand::AskedDebs;
 use crate::types::digest::Digest;
-use crate::types::error::Result;
+use crate::types::error::{Result, Status};
 
 /// Its parent has been answered.
 pub(super) fn pin(lock: &mut Lock, asked: &AskedDebs, pinner: &mut Pinner<'_>) -> Result<()> {
@@ -46,9 +47,16 @@ fn solve(lock: &Lock, asked: &AskedDebs, pinner: &mut Pinner<'_>) -> Result<Vec<
         newest: pinner.upgrade.debs.listed(),
         cuda: asked.flavour,
     };
-    pinner.source.debs(sources, &problem).map_err(|error| match &asked.blame {
-        Some((origin, stage)) => error.at(origin.place(format!("while solving {stage}"))),
-        None => error,
+    pinner.source.debs(sources, &problem).map_err(|mut error| {
+        let Some((origin, stage)) = &asked.blame else { return error };
+        let indexes = Indexes { system: system.clone(), keys: asked.keys.clone() };
+        // Only an unknown name is invalid. A vendor's repository may have one that the distribution lacks.
+        if error.report().status == Status::Invalid && asked.repositories.is_empty() {
+            for name in requests.iter().filter_map(|request| request.split(' ').next()) {
+                error = advise(error, name, Table::Apt, &indexes.tables(name, pinner.catalog, pinner.source));
+            }
+        }
+        error.at(origin.place(format!("while solving {stage}")))
     })
 }
 

@@ -2,7 +2,7 @@
 
 use super::Pinner;
 use crate::ecosystem::python::{Interpreter, Problem, Wheel};
-use crate::lockfile::{Lock, WheelSet};
+use crate::lockfile::{Lock, Role, WheelSet};
 use crate::manifest::tools::TOOLS;
 use crate::resolve::LockedVariant;
 use crate::resolve::expand::AskedWheels;
@@ -41,16 +41,21 @@ pub(super) fn pin(lock: &mut Lock, asked: &AskedWheels, pinner: &mut Pinner<'_>)
 }
 
 fn interpreter(lock: &Lock, asked: &AskedWheels) -> Result<Interpreter> {
+    let interpreter = |python| Interpreter { python, glibc: asked.glibc.clone(), platform: asked.user.platform };
+    let pins = lock.variant(&asked.user.variant, asked.user.platform);
+    let own = pins.and_then(|pins| lock.conda_sets[pins.conda.get(&Role::Python)?].get("python")?.version.parse().ok());
+    if let Some(python) = own {
+        return Ok(interpreter(python));
+    }
     let installed = lock.installed(&asked.debs);
     let version = |name: &str| installed.get(name)?.upstream_version();
     let rough = version(&TOOLS.python.interpreter).ok_or_else(|| {
         Error::failed(format!("the stage has no .deb package `{}` with a version of Python", TOOLS.python.interpreter))
             .at(asked.origin.place(""))
-            .help("use a base that has the distribution's own Python, or none")
+            .help("set `version` under [python], or use a base that has the distribution's own Python")
     })?;
     // The package of the series, such as python3.10, has the true patch level.
-    let python = version(&format!("python{}", rough.series(2))).unwrap_or(rough);
-    Ok(Interpreter { python, glibc: asked.glibc.clone(), platform: asked.user.platform })
+    Ok(interpreter(version(&format!("python{}", rough.series(2))).unwrap_or(rough)))
 }
 
 fn solve(lock: &Lock, asked: &AskedWheels, interpreter: &Interpreter, pinner: &mut Pinner<'_>) -> Result<Vec<Wheel>> {

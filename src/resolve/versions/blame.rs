@@ -72,7 +72,7 @@ impl<'a> Blame<'a> {
             }
             for recipe in self.target.catalog.meanings(&name)? {
                 influences.entry(recipe.name.clone()).or_default().insert(name.clone());
-                for release in recipe.releases.values().chain([&recipe.common]) {
+                for release in recipe.all_releases() {
                     for (asked, dependency) in &release.dependencies {
                         let entry = influences.entry(asked.clone()).or_default();
                         entry.insert(recipe.name.clone());

@@ -3,12 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::blame::Blame;
+use super::supports::{self, Unmet, Unsupported};
 use super::walk::Proposal;
 use super::{Decisions, Incompatibilities, Node, Requirement, Scope, Target};
 use crate::types::condition::Scalar;
 use crate::types::document::Origin;
 use crate::types::error::{Error, Result, list};
 use crate::types::name::Name;
+use crate::types::version::VersionReq;
 
 const MAX_PLACES: usize = 10;
 
@@ -66,6 +68,7 @@ pub(super) fn find(proposal: &Proposal, blame: &Blame<'_>) -> Result<Vec<Conflic
             conflicts.extend(check.options()?);
             conflicts.extend(check.conflicts()?);
             conflicts.extend(check.supports()?);
+            conflicts.extend(check.builds());
         }
         conflicts.extend(unwanted);
     }
@@ -95,16 +98,18 @@ impl Check<'_> {
         let mut conflicts = Vec::new();
         for requirement in requirements.iter().filter(|requirement| !requirement.accepts(self.target, recipe, version))
         {
-            let is_in_range = requirement.wants(self.target).0.matches(version);
+            let (wanted, node, name) = (requirement.wants(self.target).0, self.node, &recipe.name);
+            let note = if wanted.matches(version) {
+                Some(format!("{node} is a pre-release: to take it, write {name} = \"={version}\" under [packages]"))
+            } else if wanted.named().is_some_and(|named| named != version && named.truncated(2) == *version) {
+                Some(format!("the recipe does not tell the updates of {version} apart: write {name} = \"{version}\""))
+            } else {
+                None
+            };
             conflicts.push(Conflict {
                 decisions: self.reach(requirement)?,
                 sides: vec![side(self.proposal, self.target, requirement)],
-                note: is_in_range.then(|| {
-                    format!(
-                        "{} is a pre-release: to take it, write {} = \"={version}\" under [packages]",
-                        self.node, recipe.name
-                    )
-                }),
+                note,
                 about: Some(recipe.name.clone()),
                 ..Conflict::default()
             });
@@ -193,70 +198,45 @@ impl Check<'_> {
         Ok(conflicts)
     }
 
-    fn supports(&self) -> Result<Vec<Conflict>> {
-        let (node, Target { variant, distro, suite_name, suite, .. }) = (self.node, self.target);
-        let supports = &node.release.supports;
-        let (base, gpu) = (variant.base_origin(), variant.origin.key("gpu"));
-        let mut conflicts = Vec::new();
-        let mut refuse = |key: &str, supported: String, given: String, origin: Origin, way_out: &str| {
-            conflicts.push(Conflict {
-                decisions: self.proposal.decided([&node.recipe.name]),
-                sides: vec![
-                    (origin, format!("the image has {given}")),
-                    (node.release.origin.key("supports").key(key), format!("{node} supports {supported}")),
-                ],
-                headline: Some(format!("{node} does not support {given}")),
-                way_out: Some(format!("{way_out}, or ask for another version of {}", node.recipe.name)),
-                about: Some(node.recipe.name.clone()),
-                note: None,
-            });
+    /// A version from conda-forge must have a file for the image's CUDA and glibc.
+    fn builds(&self) -> Option<Conflict> {
+        let (node, target) = (self.node, self.target);
+        node.builds.first()?;
+        let cuda = Scope { target, nodes: &self.proposal.nodes, own: None }.cuda();
+        let (version, owner) = (cuda.as_ref().map(|(version, _)| version), cuda.as_ref().and_then(|(_, owner)| *owner));
+        let unmet: Vec<Unmet> =
+            node.builds.iter().map(|file| supports::unmet(file, version, target)).collect::<Option<_>>()?;
+        // A file that fails only on glibc comes nearest.
+        let Unmet { is_cuda, given, needed } = unmet.into_iter().min_by_key(|unmet| unmet.is_cuda)?;
+        let other = match owner {
+            Some(cuda) if is_cuda => side(self.proposal, target, &cuda.requirements[0]),
+            _ if is_cuda => (target.variant.base_origin(), format!("the base image has {given}")),
+            _ => (target.glibc_origin(), format!("the image has {given}")),
         };
+        Some(Conflict {
+            decisions: self.proposal.decided([node].into_iter().chain(owner).map(|node| &node.recipe.name)),
+            sides: vec![other, side(self.proposal, target, &node.requirements[0])],
+            headline: Some(format!("{node} does not support {given}")),
+            way_out: Some(format!("ask for another version of {}, or change the other side", node.recipe.name)),
+            note: Some(format!("{node} needs {needed}")),
+            about: Some(node.recipe.name.clone()),
+        })
+    }
 
-        if let Some(glibc) = supports.glibc.as_ref().filter(|glibc| !glibc.matches(&suite.glibc)) {
-            let given = format!("glibc {} ({distro} {suite_name})", suite.glibc);
-            refuse("glibc", format!("glibc {glibc}"), given, base.clone(), "use another suite");
-        }
-        if let Some(gcc) = supports.gcc.as_ref().filter(|gcc| self.target.gcc(gcc).is_none()) {
-            let offered = format!("GCC {} ({distro} {suite_name})", list(&suite.gcc));
-            let (given, origin, way_out) = match &variant.gpu.gcc {
-                Some(forced) if gcc.matches(forced) => {
-                    let error = gpu.key("gcc").invalid(format!("there is no GCC {forced}, only {offered}"));
-                    return Err(error.help("remove `gcc` to get one that fits"));
-                }
-                Some(forced) => (format!("GCC {forced}"), gpu.key("gcc"), "remove `gcc` to get one that fits"),
-                None => (offered, base, "use another suite"),
-            };
-            refuse("gcc", format!("GCC {gcc}"), given, origin, way_out);
-        }
-        if let (Some(supported), Some(driver)) = (&supports.driver, &variant.gpu.driver)
-            && !supported.matches(driver)
-        {
-            refuse(
-                "driver",
-                format!("driver {supported}"),
-                format!("driver {driver}"),
-                gpu.key("driver"),
-                "upgrade the driver",
-            );
-        }
-        for (index, (number, given)) in self.target.architectures.iter().enumerate() {
-            if let Some(supported) =
-                supports.architectures.as_ref().filter(|all| !all.iter().any(|one| one.matches(number)))
-            {
-                // A comma parts the alternatives here, so it cannot also join the bounds of one.
-                let alternatives =
-                    supported.iter().map(|one| one.to_string().trim_start_matches('=').replace(", ", " and "));
-                let origin = gpu.key("architectures").key(index);
-                refuse(
-                    "architectures",
-                    format!("sm {}", list(alternatives)),
-                    given.clone(),
-                    origin,
-                    "drop that architecture",
-                );
-            }
-        }
-        Ok(conflicts)
+    fn supports(&self) -> Result<Vec<Conflict>> {
+        let (node, target) = (self.node, self.target);
+        let conflict = |Unsupported { key, supported, given, origin, way_out }| Conflict {
+            decisions: self.proposal.decided([&node.recipe.name]),
+            sides: vec![
+                (origin, format!("the image has {given}")),
+                (node.release.origin.key("supports").key(key), format!("{node} supports {supported}")),
+            ],
+            headline: Some(format!("{node} does not support {given}")),
+            way_out: Some(format!("{way_out}, or ask for another version of {}", node.recipe.name)),
+            about: Some(node.recipe.name.clone()),
+            note: None,
+        };
+        Ok(supports::check(&node.release.supports, target)?.into_iter().map(conflict).collect())
     }
 }
 
@@ -283,7 +263,9 @@ pub(super) fn explain<'a>(target: &Target<'_>, conflicts: impl Iterator<Item = &
             error = error.at(target.variant.base_origin().place(label));
             continue;
         }
-        error = error.note(format!("{} has the versions {}", recipe.name, list(recipe.releases.keys())));
+        let candidates = target.offers.candidates(&recipe, &VersionReq::default());
+        let versions: BTreeSet<_> = candidates.into_iter().map(|candidate| candidate.version).collect();
+        error = error.note(format!("{} has the versions {}", recipe.name, list(versions)));
         if target.catalog.has_newer(&recipe) {
             error = error
                 .note(format!("the lock holds an older recipe for {}: `envgen update` takes the new one", recipe.name));

@@ -7,9 +7,13 @@
 //! somebody asks for another value. Both depend on the whole graph, so [`walk`] repeats until it stops changing.
 
 mod blame;
+mod cards;
 mod conflicts;
+mod offers;
 mod scope;
+mod supports;
 mod target;
+mod toolchain;
 mod walk;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -21,8 +25,10 @@ use petgraph::graphmap::DiGraphMap;
 
 use self::blame::Blame;
 use self::conflicts::Conflict;
+pub use self::offers::choose;
 pub use self::scope::Scope;
 pub use self::target::Target;
+use crate::ecosystem::conda;
 use crate::manifest::recipe::{Dependency, Kind, Recipe, Release};
 use crate::types::condition::Scalar;
 use crate::types::document::Origin;
@@ -40,6 +46,8 @@ pub struct Node {
     pub recipe: Rc<Recipe>,
     pub version: Version,
     pub release: Rc<Release>,
+    /// If its version is of a range, the files on conda-forge that have it.
+    pub builds: Vec<conda::Package>,
     pub options: BTreeMap<Name, Scalar>,
     /// Who wants it. The first one brought it in.
     pub requirements: Vec<Requirement>,
@@ -88,7 +96,7 @@ impl Requirement {
         let of_image = target.variant.packages.get(&recipe.name).map(|request| &request.version);
         let is_named =
             of_image.into_iter().chain([self.wants(target).0]).any(|wanted| wanted.names_pre_release_of(version));
-        !is_named && !recipe.releases.keys().all(Version::is_pre_release)
+        !is_named && !(recipe.ranges.is_empty() && recipe.releases.keys().all(Version::is_pre_release))
     }
 
     /// The requirement in words: `app 1.2 needs zlib >=1.3`.
@@ -175,7 +183,7 @@ pub struct Preferences {
 }
 
 /// Moves only the pins that it must. What has no pin is as new as the pins allow.
-pub fn resolve(target: &Target<'_>, preferences: &Preferences) -> Result<Resolution> {
+fn resolve(target: &Target<'_>, preferences: &Preferences) -> Result<Resolution> {
     let mut fixed = BTreeMap::new();
     let mut best = search(target, preferences, &fixed)?;
 
@@ -184,7 +192,8 @@ pub fn resolve(target: &Target<'_>, preferences: &Preferences) -> Result<Resolut
     for (name, node) in
         preferences.newest.iter().filter_map(|name| best.nodes.get_key_value(name).map(|(_, node)| (name, node)))
     {
-        wishes.extend(node.recipe.releases.keys().rev().map(|version| (name, version.clone())));
+        let candidates = target.offers.candidates(&node.recipe, node.requirements[0].wants(target).0);
+        wishes.extend(candidates.into_iter().map(|candidate| (name, candidate.version)));
     }
     wishes.extend(preferences.pinned.iter().map(|(name, version)| (name, version.clone())));
     for (name, version) in wishes {

@@ -7,6 +7,7 @@ use crate::types::document::Origin;
 use crate::types::error::{Error, Result};
 use crate::types::name::Name;
 use crate::types::platform::Platform;
+use crate::types::version::Version;
 
 /// The view from a recipe, or from the image if `own` is `None`.
 #[derive(Clone, Copy)]
@@ -16,7 +17,17 @@ pub struct Scope<'a> {
     pub own: Option<&'a Node>,
 }
 
-impl Scope<'_> {
+impl<'a> Scope<'a> {
+    /// The image's CUDA: its package's, or else its base image's.
+    pub fn cuda(&self) -> Option<(Version, Option<&'a Node>)> {
+        let is_cuda =
+            |node: &&Node| node.release.provides.iter().chain([&node.recipe.name]).any(|name| &**name == "cuda");
+        match self.nodes.values().find(is_cuda) {
+            Some(node) => Some((node.version.clone(), Some(node))),
+            None => Some((self.target.base_image?.env.get("CUDA_VERSION")?.parse().ok()?, None)),
+        }
+    }
+
     /// The table of the recipe, or else of the image.
     pub fn origin(&self) -> &Origin {
         self.own.map_or(&self.target.variant.origin, |node| &node.release.origin)
@@ -40,7 +51,7 @@ impl Scope<'_> {
     }
 
     fn fact(&self, word: &str) -> Result<Fact> {
-        let Target { variant, platform, catalog, suite, .. } = self.target;
+        let Target { variant, platform, catalog, .. } = self.target;
         let options = self.own.map_or(&variant.options, |own| &own.options);
         if let Some(value) = options.get(word) {
             return Ok(Fact::Scalar(value.clone()));
@@ -48,7 +59,7 @@ impl Scope<'_> {
         match (word, self.own, Platform::from_arch(word)) {
             ("version", Some(own), _) => return Ok(Fact::Version(own.version.clone())),
             ("arch", ..) => return Ok(Fact::Scalar(Scalar::Text(platform.arch().to_owned()))),
-            ("glibc", ..) => return Ok(Fact::Version(suite.glibc.clone())),
+            ("glibc", ..) => return Ok(Fact::Version(self.target.glibc().clone())),
             (.., Some(named)) => return Ok(Fact::Scalar(Scalar::Bool(named == *platform))),
             _ => {}
         }

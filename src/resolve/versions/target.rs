@@ -1,13 +1,20 @@
 //! What is known about a variant before any package is chosen.
 
+use super::cards;
+use super::offers::Offers;
+use super::toolchain::Toolchain;
+use crate::ecosystem::abi_policy::AbiPolicy;
 use crate::ecosystem::base_image::BaseImage;
 use crate::ecosystem::distro::Distro;
-use crate::ecosystem::gpu::NVIDIA;
+use crate::ecosystem::gpu::architecture::Architecture;
+use crate::lockfile::System;
 use crate::manifest::catalog::Catalog;
 use crate::manifest::image::{Base, Variant};
 use crate::manifest::recipe::Recipe;
 use crate::manifest::tools::{DistroRelease, TOOLS};
-use crate::types::error::{Result, list};
+use crate::resolve::advice::Indexes;
+use crate::types::document::Origin;
+use crate::types::error::Result;
 use crate::types::name::Name;
 use crate::types::platform::Platform;
 use crate::types::version::{Version, VersionReq};
@@ -22,7 +29,9 @@ pub struct Target<'a> {
     pub suite: &'static DistroRelease,
     pub base_image: Option<&'a BaseImage>,
     /// In the image's order, each with the way the image spells it.
-    pub architectures: Vec<(Version, String)>,
+    pub architectures: Vec<(Architecture, String)>,
+    pub toolchain: Option<Toolchain>,
+    pub(super) offers: Offers,
 }
 
 impl<'a> Target<'a> {
@@ -39,16 +48,41 @@ impl<'a> Target<'a> {
             let error = variant.base_origin().invalid(format!("unknown {distro} suite `{suite_name}`"));
             error.suggest(suite_name, suites.keys())
         })?;
-        let architectures = variant.gpu.architectures.iter().enumerate().map(|(index, written)| {
-            let origin = variant.origin.key("gpu").key("architectures").key(index);
-            architecture(&written.to_string()).map_err(|why| {
-                origin
-                    .invalid(why)
-                    .help(format!("write sm_75 as \"75\", or name a card: {}", list(NVIDIA.cards.keys())))
-            })
-        });
-        let architectures = architectures.collect::<Result<_>>()?;
-        Ok(Self { name, variant, platform, catalog, distro, suite_name, suite, base_image, architectures })
+        Ok(Self {
+            name,
+            variant,
+            platform,
+            catalog,
+            distro,
+            suite_name,
+            suite,
+            base_image,
+            architectures: cards::architectures(variant, catalog.tree)?,
+            toolchain: Toolchain::of(variant, suite)?,
+            offers: Offers::default(),
+        })
+    }
+
+    /// Its `[base]`.
+    pub fn indexes(&self) -> Indexes {
+        let Base { components, image, keys, .. } = &self.variant.base;
+        let (suite, components, image) = (self.suite_name.clone(), components.clone(), image.clone());
+        Indexes {
+            system: System { distro: self.distro, suite, platform: self.platform, components, image },
+            keys: keys.clone(),
+        }
+    }
+
+    /// The glibc that code is compiled for.
+    pub fn glibc(&self) -> &Version {
+        self.variant.toolchain.glibc.as_ref().map_or(&self.suite.glibc, AbiPolicy::glibc)
+    }
+
+    pub fn glibc_origin(&self) -> Origin {
+        match self.variant.toolchain.glibc {
+            Some(_) => self.variant.origin.key("toolchain").key("glibc"),
+            None => self.variant.base_origin(),
+        }
     }
 
     /// The version of a recipe that the base image has. No other can be chosen then.
@@ -57,15 +91,15 @@ impl<'a> Target<'a> {
     }
 
     /// The architectures as keys and compilers get them: sorted, each once.
-    pub fn sorted_architectures(&self) -> Vec<Version> {
-        let mut sorted: Vec<Version> = self.architectures.iter().map(|(number, _)| number.clone()).collect();
-        sorted.sort();
-        sorted.dedup();
-        sorted
+    pub fn sorted_architectures(&self) -> Vec<Architecture> {
+        Architecture::merged(self.architectures.iter().map(|(architecture, _)| architecture))
     }
 
-    /// The GCC that the image forces, else the distro's default, else another of the distro's: whichever is supported.
+    /// The toolchain's GCC, else the one that the image forces, else the distro's default or another: if it is supported.
     pub fn gcc(&self, supported: &VersionReq) -> Option<&Version> {
+        if let Some(toolchain) = &self.toolchain {
+            return Some(&toolchain.gcc).filter(|gcc| supported.matches(gcc));
+        }
         let allowed = |gcc: &&Version| self.variant.gpu.gcc.as_ref().is_none_or(|forced| forced == *gcc);
         self.suite.gcc.iter().filter(allowed).find(|gcc| supported.matches(gcc))
     }
@@ -86,20 +120,5 @@ fn system<'a>(variant: &'a Variant, image: Option<&'a BaseImage>) -> Result<(Dis
             .key("image")
             .invalid(format!("this image is {} {}, which `distro` and `suite` do not say", image.distro, image.suite))
             .help("remove those two keys")),
-    }
-}
-
-fn architecture(text: &str) -> Result<(Version, String), String> {
-    if let Some((card, number)) = NVIDIA.cards.iter().find(|(card, _)| card.eq_ignore_ascii_case(text)) {
-        return Ok((number.clone(), format!("the {card} (sm_{number})")));
-    }
-    let bare = text.strip_prefix("sm_").unwrap_or(text);
-    let digits = bare.strip_suffix(['a', 'f']).unwrap_or(bare);
-    if (2..=3).contains(&digits.len()) && digits.bytes().all(|b| b.is_ascii_digit()) {
-        Ok((bare.parse()?, format!("sm_{bare}")))
-    } else if text == "native" {
-        Err("`native` cannot work: an image build sees no GPU".to_owned())
-    } else {
-        Err(format!("`{text}` is not a GPU architecture"))
     }
 }

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::rc::Rc;
 
+use super::offers::Candidate;
 use super::{
     Choice, Decisions, Incompatibilities, Incompatibility, Node, Nodes, Preferences, Requirement, Scope, Target,
 };
-use crate::manifest::recipe::{Recipe, Release};
+use crate::manifest::recipe::Recipe;
 use crate::types::condition::Scalar;
 use crate::types::error::{Error, Result};
 use crate::types::name::Name;
@@ -140,9 +141,7 @@ impl Walk<'_> {
     fn provider(&mut self, requirement: &Requirement) -> Result<Rc<Recipe>> {
         let mut providers = self.target.catalog.meanings(&requirement.name)?;
         if providers.is_empty() {
-            let error = requirement.origin(self.target).invalid(format!("unknown package `{}`", requirement.name));
-            let error = error.note(format!("a recipe of your own goes into recipes/{}/recipe.toml", requirement.name));
-            return Err(error.suggest(&requirement.name, self.target.catalog.names()?));
+            return Err(self.target.catalog.unknown(&requirement.name, &requirement.origin(self.target)));
         }
         let wanted = self.preferences;
         providers.sort_by_key(|recipe| {
@@ -156,17 +155,19 @@ impl Walk<'_> {
     }
 
     fn node(&mut self, recipe: Rc<Recipe>, requirement: Requirement) -> Result<Node> {
-        let mut releases = self.releases(&recipe)?;
-        if let Some(index) = releases.iter().position(|(version, _)| self.fixed.get(&recipe.name) == Some(version)) {
-            releases = vec![releases.swap_remove(index)];
+        let mut candidates = self.candidates(&recipe, &requirement)?;
+        if let Some(index) = candidates.iter().position(|one| self.fixed.get(&recipe.name) == Some(&one.version)) {
+            candidates = vec![candidates.swap_remove(index)];
         }
         let Preferences { pinned, elsewhere, .. } = self.preferences;
-        releases.sort_by_key(|(version, _)| {
-            let is = |versions: &BTreeMap<Name, Version>| versions.get(&recipe.name) == Some(version);
-            (!requirement.accepts(self.target, &recipe, version), !is(pinned), !is(elsewhere))
+        candidates.sort_by_key(|one| {
+            let is = |versions: &BTreeMap<Name, Version>| versions.get(&recipe.name) == Some(&one.version);
+            [requirement.accepts(self.target, &recipe, &one.version), is(pinned), one.is_preferred(), is(elsewhere)]
+                .map(|yes| !yes)
         });
-        let choices: Vec<Choice> = releases.iter().map(|(version, _)| Choice::Version(version.clone())).collect();
-        let (version, release) = releases.swap_remove(self.decide(&recipe.name, &choices, &requirement));
+        let choices: Vec<Choice> = candidates.iter().map(|one| Choice::Version(one.version.clone())).collect();
+        let Candidate { version, release, builds } =
+            candidates.swap_remove(self.decide(&recipe.name, &choices, &requirement));
 
         let requirements = self.previous.get(&recipe.name).map_or(&[][..], |node| &node.requirements);
         let value = |name: &Name, default: &Scalar| {
@@ -178,28 +179,36 @@ impl Walk<'_> {
         };
         let options =
             release.options.iter().map(|(name, option)| (name.clone(), value(name, &option.default))).collect();
-        Ok(Node { recipe, version, release, options, requirements: vec![requirement], dependencies: BTreeMap::new() })
+        Ok(Node {
+            recipe,
+            version,
+            release,
+            builds,
+            options,
+            requirements: vec![requirement],
+            dependencies: BTreeMap::new(),
+        })
     }
 
-    /// From new to old. An image that brings its own sources has only their version.
-    fn releases(&self, recipe: &Recipe) -> Result<Vec<(Version, Rc<Release>)>> {
-        if let Some(version) = self.target.preinstalled(recipe) {
-            return Ok(vec![(version.clone(), recipe.in_base(&version)?)]);
+    /// Never empty. An image that brings its own sources has only their version.
+    fn candidates(&self, recipe: &Recipe, requirement: &Requirement) -> Result<Vec<Candidate>> {
+        let (target, variant) = (self.target, self.target.variant);
+        if let Some(version) = target.preinstalled(recipe) {
+            return Ok(vec![Candidate::listed(&version, &recipe.in_base(&version)?)]);
         }
-        let variant = self.target.variant;
         let Some(request) = variant.packages.get(&recipe.name).filter(|request| request.sources.is_some()) else {
-            return Ok(recipe
-                .releases
-                .iter()
-                .rev()
-                .map(|(version, release)| (version.clone(), release.clone()))
-                .collect());
+            let wanted = requirement.wants(target).0;
+            return Some(target.offers.candidates(recipe, wanted)).filter(|all| !all.is_empty()).ok_or_else(|| {
+                Error::failed(format!("conda-forge has no {} {wanted} for {}", recipe.name, target.platform))
+                    .at(requirement.origin(target).place(""))
+                    .help("ask for another version, or add one with `sources` in its [packages] entry")
+            });
         };
         let version = request.version.named().ok_or_else(|| {
             let error = variant.origin.key("packages").key(&recipe.name).invalid("these sources have no version");
             error.help("say which one they are: version = \"1.2.3\"")
         })?;
-        Ok(vec![(version.clone(), recipe.releases.get(version).unwrap_or(&recipe.common).clone())])
+        Ok(vec![Candidate::listed(version, recipe.releases.get(version).unwrap_or(&recipe.common))])
     }
 
     fn requirements_of(&self, node: &Node) -> Result<Vec<Requirement>> {

@@ -1,4 +1,5 @@
 pub mod archive;
+pub mod channel;
 pub mod engine;
 pub mod image;
 mod registry;
@@ -42,7 +43,7 @@ impl Workspace {
         Self { folder, server: Server::start(), key: archive::Key::new(1), real, env: BTreeMap::new() }
     }
 
-    /// On a mock of Debian. `image` is the image file without its `[base]`.
+    /// On mocks of Debian and conda-forge. `image` is the image file without its `[base]`.
     pub fn new(image: &str) -> Self {
         let workspace = Self::empty(false);
         workspace.write("archive.asc", workspace.key.public());
@@ -51,7 +52,7 @@ impl Workspace {
             workspace.publish(&format!("{suite}-updates"), "");
             workspace.publish(&format!("{suite}-security"), "");
         }
-        workspace.image(image);
+        workspace.channel("").image(image);
         workspace
     }
 
@@ -83,6 +84,12 @@ impl Workspace {
 
     pub fn publish(&self, suite: &str, packages: &str) {
         archive::publish(&self.server, &self.key, suite, packages, "");
+    }
+
+    /// The mock of conda-forge has the toolkits and these packages.
+    pub fn channel(&self, packages: &str) -> &Self {
+        channel::publish(&self.server, &channel::with_toolkits(packages));
+        self
     }
 
     pub fn image(&self, image: &str) -> &Self {
@@ -240,6 +247,16 @@ impl Workspace {
             .map(|(name, entry)| format!("{name} {}", entry["version"].as_str().unwrap()))
             .collect::<Vec<_>>()
             .join(", ")
+    }
+
+    /// Locks, and returns one of the default variant's conda sets as `a 1, b 2`.
+    #[track_caller]
+    pub fn conda(&self, role: &str) -> String {
+        let lock = self.lock();
+        let id = lock["variants"]["default"]["linux/amd64"]["conda"][role].as_str().unwrap();
+        let files = lock["conda-sets"][id]["packages"].as_array().unwrap().iter();
+        let label = |file: &toml::Value| ["name", "version"].map(|key| file[key].as_str().unwrap()).join(" ");
+        files.map(label).collect::<Vec<_>>().join(", ")
     }
 
     /// Locks and renders, and returns the text of each stage.

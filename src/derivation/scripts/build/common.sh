@@ -5,7 +5,7 @@ umask 022
 export SOURCE_DATE_EPOCH=${SOURCE_DATE_EPOCH:-315532800}
 
 _scripts=/run/envgen/scripts _steps=/run/envgen/steps _scratch=/tmp/envgen
-_sources=() _patches=() _files=() _args=() _prefixes=() _dir=. _build_stubs=''
+_sources=() _patches=() _files=() _args=() _prefixes=() _views=() _dir=. _build_stubs=''
 # shellcheck source=/dev/null
 . "$_steps/inputs.sh"
 # shellcheck source=/dev/null

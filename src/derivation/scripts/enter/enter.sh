@@ -7,6 +7,7 @@ export PREFIX=${PREFIX:?} BUILD_DIR=/tmp/envgen/build ENVGEN_INSTALL=1
 
 mkdir -p "$PREFIX" "$BUILD_DIR" "$_scratch/source" /usr/local/bin
 bash "$_scripts/toolchain.sh"
+bash "$_scripts/views.sh" "${_views[@]}"
 cd "$_scratch/source"
 lay_out >&2
 printf '#!/bin/bash\n. /run/envgen/scripts/common.sh\ncd %q\ncompile\n' "$PWD" >/usr/local/bin/compile

@@ -84,39 +84,43 @@ install_debs() {
   rm -rf "$folder/downloads"
 }
 
-# install_wheels FOLDER HOME: replaces the virtual environment.
+# run_stage FOLDER SCRIPTS SCRIPT ARGUMENT...: runs one of the scripts as a stage would, on that folder's steps and downloads.
+run_stage() {
+  local folder=$work/$1 offline=()
+  fetch "$folder"
+  ln -sfn "$work/$2" /run/envgen/scripts
+  ln -sfn "$folder/steps" /run/envgen/steps
+  ln -sfn "$folder/downloads" /run/envgen/downloads
+  if unshare --net true 2>/dev/null; then offline=(unshare --net); fi
+  "${offline[@]}" env --ignore-environment PATH="$PATH" HOME=/root bash "${@:3}" </dev/null
+  rm -rf "$folder/downloads" /run/envgen/{scripts,steps,downloads}
+}
+
+# install_wheels FOLDER SCRIPT HOME ARGUMENT...: replaces the virtual environment.
 install_wheels() {
   local stamp=/var/lib/envgen/built/python
-  [[ -f $stamp || -z $(ls -A "$2" 2>/dev/null) ]] || refuse "$2 is there, and this script did not make it" "Move it away."
+  [[ -f $stamp || -z $(ls -A "$3" 2>/dev/null) ]] || refuse "$3 is there, and this script did not make it" "Move it away."
   touch "$stamp"
-  fetch "$work/$1"
-  ln -sfn "$work/$1/steps" /run/envgen/steps
-  ln -sfn "$work/$1/downloads" /run/envgen/downloads
-  env --ignore-environment PATH="$PATH" HOME=/root bash "$work/python/install.sh" "$2" </dev/null
-  rm -rf "${work:?}/$1/downloads" /run/envgen/{steps,downloads}
+  run_stage "$1" python "${@:2}"
 }
 
 # build_package NAME PREFIX
 build_package() {
-  local folder=$work/pkg-$1 stamp=/var/lib/envgen/built/${2##*/} offline=()
+  local stamp=/var/lib/envgen/built/${2##*/}
   if [[ -f $stamp && -d $2 ]]; then
     echo "envgen: $1 is already there"
     return
   fi
-  fetch "$folder"
   rm -rf "$stamp" "$2" /tmp/envgen
   mkdir -m 755 /tmp/envgen
-  ln -sfn "$work/build" /run/envgen/scripts
-  ln -sfn "$folder/steps" /run/envgen/steps
-  ln -sfn "$folder/downloads" /run/envgen/downloads
-  if unshare --net true 2>/dev/null; then offline=(unshare --net); fi
-  "${offline[@]}" env --ignore-environment PATH="$PATH" HOME=/root bash /run/envgen/scripts/package.sh "$2" </dev/null
+  run_stage "pkg-$1" build /run/envgen/scripts/package.sh "$2"
   touch "$stamp"
-  rm -rf "$folder/downloads" /run/envgen/{scripts,steps,downloads}
 }
 
+# finish FILE [VIEW PREFIX]...
 finish() {
   bash "$work/build/toolchain.sh"
+  bash "$work/build/views.sh" "${@:2}"
   install -D -m 644 "$work/env.sh" "$1"
   echo "envgen: done. To use the environment, run: . $1"
 }

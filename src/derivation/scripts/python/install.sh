@@ -1,5 +1,5 @@
 #!/bin/bash
-# Makes the virtual environment given as the first argument, from the downloaded wheels and nothing else.
+# install.sh HOME PREFIX: makes a virtual environment of the Python in PREFIX, from the downloaded wheels and nothing else.
 set -euo pipefail
 umask 022
 export LC_ALL=C.UTF-8 TZ=UTC SOURCE_DATE_EPOCH=315532800 PYTHONHASHSEED=0 PYTHONDONTWRITEBYTECODE=1 PIP_CONFIG_FILE=/dev/null
@@ -14,7 +14,7 @@ while read -r digest name file; do
   names+=("$name")
 done </run/envgen/steps/wheels
 
-/usr/bin/python3 -m venv --clear --without-pip "$1"
+"$2/bin/python3" -m venv --clear --without-pip "$1"
 pip=("$wheels"/pip-*.whl)
 "$1/bin/python" "${pip[0]}/pip" --isolated install --no-index --find-links "$wheels" --no-compile --no-cache-dir \
   --disable-pip-version-check --quiet "${names[@]}"

@@ -64,9 +64,20 @@ keep() {
   done
 }
 
+# The packages under `run` of [conda] are kept whole, but for what only a compiler reads.
+keep_conda() (
+  cd /opt/envgen/conda
+  mkdir -p "/rootfs$PWD"
+  cat "${_run_conda[@]/#/share/envgen/files/}" |
+    { grep -vE '^(include|man|lib/(cmake|pkgconfig)|share/(cmake|doc|info|man|pkgconfig))/|\.a$' || true; } |
+    tar --create --ignore-failed-read --warning=none --no-recursion --verbatim-files-from --files-from=- exposed/activate |
+    tar --extract --directory="/rootfs$PWD"
+)
+
 mkdir -p /rootfs/{opt,etc/ld.so.conf.d}
 cp --archive "$PREFIX" /rootfs/opt
-cp /etc/ld.so.conf.d/{,zz-}envgen.conf /rootfs/etc/ld.so.conf.d
+cp /etc/ld.so.conf.d/*envgen.conf /rootfs/etc/ld.so.conf.d
+((${#_run_conda[@]} == 0)) || keep_conda
 copy_licenses /rootfs/usr/local/share/licenses
 rm -rf /rootfs"$PREFIX"/{include,{lib,lib64,share}/{cmake,pkgconfig}}
 find "/rootfs$PREFIX" ! -type d \( -name '*.a' -o -name '*.la' -o -name '*.h' -o -name '*.hpp' -o -name '*.whl' \) -delete
@@ -77,4 +88,8 @@ done < <(find "/rootfs$PREFIX" -type l -lname '/opt/envgen/*' -print0)
 # Backwards, so that a package is looked at after all that could load it.
 for ((i = ${#_keep[@]} - 2; i >= 0; i -= 2)); do
   [[ ! -d /rootfs${_keep[i]} ]] || keep "${_keep[@]:i:2}"
+done
+# What `dev` exposes of the files that were kept.
+for link in /opt/envgen/{conda,compiler}/exposed/{bin,lib}/*; do
+  [[ ! -L $link || ! -e /rootfs$(realpath "$link") ]] || keep_file "$link"
 done

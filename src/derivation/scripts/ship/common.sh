@@ -6,6 +6,7 @@ umask 022
 export LC_ALL=C TZ=UTC PREFIX=/opt/project
 
 _scripts=/run/envgen/scripts _steps=/run/envgen/steps _prefixes=() _run_debs=() _keep=() _withheld=() _bundle=() _system=()
+_compiler=() _run_conda=()
 # shellcheck source=/dev/null
 . "$_steps/inputs.sh"
 # shellcheck source=/dev/null
@@ -61,11 +62,12 @@ kept_files() {
 
 # Copies the licence texts of all packages into a folder, since any of them may be linked in.
 copy_licenses() {
-  local prefix texts
-  for prefix in "${_prefixes[@]}"; do
-    for texts in "$prefix"/share/licenses/*/; do
-      mkdir -p "$1"
-      cp --recursive --dereference "$texts" "$1"
-    done
+  local prefix texts=()
+  for prefix in "${_prefixes[@]}"; do texts+=("$prefix"/share/licenses/*/); done
+  # Of the compiler, only its libraries are.
+  for prefix in "${_compiler[@]}"; do texts+=("$prefix"/share/licenses/{gcc-libs,libstdc++,llvm-openmp}*/); done
+  for prefix in "${texts[@]}"; do
+    mkdir -p "$1"
+    cp --recursive --dereference "$prefix" "$1"
   done
 }

@@ -1,0 +1,68 @@
+#!/bin/bash
+# compiler.sh PREFIX FAMILY MAJOR LIBC: makes conda-forge's compiler work like the distribution's, under its names.
+# LIBC says whose C library it uses: `system` or `sysroot`. The headers and libraries of .deb packages follow.
+set -euo pipefail
+shopt -s nullglob
+umask 022
+prefix=$1 family=$2 major=$3 libc=$4
+triplet=$HOSTTYPE-conda-linux-gnu multiarch=$HOSTTYPE-linux-gnu
+exposed=$prefix/exposed sysroot=$prefix/$triplet/sysroot
+cd "$prefix"
+
+# The compiler's own folders would win over every package. So what a program may load is only in exposed/lib.
+move_libraries() {
+  local file
+  for file in lib/lib{stdc++,gomp,omp,atomic,itm,quadmath,{a,hwa,l,t,ub}san}.so{,.[0-9]}; do
+    [[ ! -e $file ]] || ln -sfr "$(realpath "$file")" "$exposed/$file"
+  done
+  find lib "$triplet"/lib{,64} -name 'lib*.a' \( -name libstdc++.a -o -name libgomp.a \) -exec mv -t "$exposed/lib" {} + 2>/dev/null || true
+  rm -f {lib/gcc/*/*,"$triplet"/lib{,64}}/lib{stdc++,gomp}.so*
+  find lib -maxdepth 1 -type l -name '*.so' -delete
+  # This one would give every program the run path of all that the compiler itself needs.
+  rm -f lib/gcc/*/*/specs
+}
+
+use_system() {
+  flags=(--sysroot=/ "-B/usr/lib/$multiarch" -idirafter "/usr/include/$multiarch")
+  rm -rf "$sysroot"
+}
+
+# A system with that glibc has an older libstdc++ too. So each binary gets what it needs of this one, for itself alone.
+use_sysroot() {
+  rm "$exposed"/lib/{libstdc++.so*,libgcc_s.so*}
+  # CMake learns from the last of these where the system has its libraries, and looks in exposed/libc first.
+  flags=(-idirafter /usr/local/include -idirafter "/usr/include/$multiarch" -idirafter /usr/include "-L$exposed/lib/$multiarch")
+  mkdir -p "$exposed/lib/$multiarch" "$sysroot/usr/local"
+  ln -sr "$sysroot/usr/lib64" "$exposed/libc"
+  ln -s "/usr/lib/$multiarch" "$sysroot/usr/local/lib"
+  if [[ $family == gcc ]]; then
+    printf '*link:\n+ --exclude-libs=libstdc++.a\n' >"$exposed/specs"
+    flags+=("-specs=$exposed/specs")
+  else
+    flags+=("-Wl,--exclude-libs=libstdc++.a")
+  fi
+}
+
+# wrap PROGRAM NAME...
+wrap() {
+  local name
+  printf '#!/bin/sh\nexec %s %s "$@"\n' "$prefix/bin/$1" "${flags[*]}" >"$exposed/bin/$2"
+  chmod 755 "$exposed/bin/$2"
+  for name in "${@:3}"; do ln -s "$2" "$exposed/bin/$name"; done
+}
+
+rm -f "$exposed"/bin/*
+move_libraries
+if [[ $libc == sysroot ]]; then use_sysroot; else use_system; fi
+if [[ $family == gcc ]]; then
+  wrap "$triplet-gcc" gcc "gcc-$major" cc
+  wrap "$triplet-g++" g++ "g++-$major" c++
+  wrap "$triplet-cpp" cpp
+  for tool in gcc-{ar,nm,ranlib} gcov; do ln -sr "bin/$triplet-$tool" "$exposed/bin/$tool"; done
+else
+  # Clang warns of a flag that a command does not use, unless it is in such a file.
+  printf '%s\n' "${flags[@]}" >"$exposed/clang.cfg"
+  flags=(--config "$exposed/clang.cfg")
+  wrap clang clang "clang-$major" cc
+  wrap clang++ clang++ "clang++-$major" c++
+fi
