@@ -63,8 +63,13 @@ impl Elf {
 
         let is_inherited = elf.runpaths.is_empty();
         let paths = if is_inherited { &elf.rpaths } else { &elf.runpaths };
-        let fatbins =
-            elf.section_headers.iter().filter(|section| elf.shdr_strtab.get_at(section.sh_name) == Some(".nv_fatbin"));
+        let sections = |name: &'static str| {
+            let names = &elf.shdr_strtab;
+            elf.section_headers.iter().filter(move |section| names.get_at(section.sh_name) == Some(name))
+        };
+        // cuFFT has only a stub in the usual section, and its kernels among its large data.
+        let has_device_code = sections(".nv_fatbin").next().is_some();
+        let fatbins = sections(".nv_fatbin").chain(sections(".ldata").filter(|_| has_device_code));
         Some(Self {
             kind: (elf.is_64, elf.header.e_machine),
             soname: elf.soname.unwrap_or_default().to_owned(),
@@ -100,7 +105,7 @@ fn record(bytes: &[u8], (offset, size): (usize, usize)) -> Option<(&[u8], &[u8])
 pub fn device_code(mut section: &[u8]) -> BTreeSet<DeviceCode> {
     let mut found = BTreeSet::new();
     while let Some(start) = memchr::memmem::find(section, &FATBIN_MAGIC.to_le_bytes()) {
-        let Some((mut entries, rest)) = record(&section[start..], (6, 2)) else { break };
+        let (mut entries, rest) = record(&section[start..], (6, 2)).unwrap_or((&[], &section[start + 1..]));
         while let Some((_, next)) = record(entries, (4, 4)) {
             let architecture = number(entries, 28, 4).and_then(|number| u32::try_from(number).ok());
             found.extend(match number(entries, 0, 2) {

@@ -190,7 +190,10 @@ fn a_base_with_nvcc_provides_cuda() {
         &["CUDA_VERSION=12.6.3"],
         &[debian("cuda-nvcc-12-6 12.6.85-1\nlibcublas-dev-12-6 12.6.4.1-1\nlibnccl-dev 2.23.4-1+cuda12.6")],
     );
-    assert_eq!(workspace.versions("default"), "cublas 12.6.4.1, cuda 12.6.3, cudnn 9.10.2.21, nccl 2.23.4, nvrtc 12.6.1, relink 1");
+    assert_eq!(
+        workspace.versions("default"),
+        "cublas 12.6.4.1, cuda 12.6.3, cudnn 9.10.2.21, nccl 2.23.4, nvrtc 12.6.1, relink 1"
+    );
     assert!(!workspace.stages("").contains_key("fetch-pkg-cuda"));
     assert_has(&workspace.stages("")["dev"], &["CUDA_HOME=\"/usr/local/cuda\""]);
     workspace.edit("images/app.toml", "'12'", "'13'").fails("lock", 1).says(&["the base image has cuda 12.6.3"]);

@@ -10,7 +10,7 @@ fn components_follow_the_images_cuda_and_share_its_home() {
     let workspace = Workspace::new("packages = { cuda = '12.8', cusolver = '*', nvtx = '*' }");
     assert_eq!(
         workspace.versions("default"),
-        "cublas 12.8.1, cuda 12.8, cusolver 12.8.1, cusparse 12.8.1, nvjitlink 12.8.1"
+        "cublas 12.8.1, cuda 12.8, cusolver 12.8.1, cusparse 12.8.1, nvjitlink 12.8.1, nvrtc 12.8.1"
     );
     let stages = workspace.stages("");
     assert_has(&stages["dev"], &["CUDA_HOME=\"/opt/envgen/view-cuda\"", "-cusolver-12.8.1\""]);

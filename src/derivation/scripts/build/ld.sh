@@ -48,12 +48,13 @@ read_arguments() {
   done
 }
 
-# find_hidden PACKAGE FOLDERS: sets $hidden to one of those that has a namesake of one of the package's libraries.
+# find_hidden PACKAGE FOLDERS: sets $hidden to one of those that comes before the package, and has a namesake of a library of it.
 find_hidden() {
   local folders library origin=.
   [[ $output != */* ]] || origin=${output%/*}
   IFS=: read -ra folders <<<"${2//\$\{ORIGIN\}/\$ORIGIN}"
   for hidden in "${folders[@]/#\$ORIGIN/$origin}"; do
+    [[ ! $hidden -ef $1 ]] || return 1
     for library in ${hidden:+"$hidden"/*.so*}; do
       [[ ! -e $1/${library##*/} || $1/${library##*/} -ef $library ]] || return 0
     done
@@ -84,7 +85,8 @@ if [[ -n $is_dynamic ]]; then
       # CMake's part ends in a colon. Removing it from anywhere but the end leaves an empty entry: the current folder.
       first+=:$package/
     elif [[ $hidden == /opt/* || $hidden == /usr/* ]]; then
-      last+=:$package/
+      [[ $first: == *:"${hidden%/}"/:* ]] || first+=:${hidden%/}/
+      first+=:$package/
     fi
     # Otherwise the build has its own copy of that package, which must win after installing too.
   done

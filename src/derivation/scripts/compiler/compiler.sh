@@ -12,7 +12,12 @@ cd "$prefix"
 # The compiler's own folders would win over every package. So what a program may load is only in exposed/lib.
 move_libraries() {
   local file
-  for file in lib/lib{stdc++,gomp,omp,atomic,itm,quadmath,{a,hwa,l,t,ub}san}.so{,.[0-9]}; do
+  if [[ -f lib/libomp.so ]]; then
+    # With it, libgomp is another name of LLVM's OpenMP.
+    mv lib/libomp.so "$exposed/lib"
+    find lib -maxdepth 1 -xtype l -name 'libgomp*' -exec ln -sfr "$exposed/lib/libomp.so" {} \;
+  fi
+  for file in lib/lib{stdc++,gomp,atomic,itm,quadmath,{a,hwa,l,t,ub}san}.so{,.[0-9]}; do
     [[ ! -e $file ]] || ln -sfr "$(realpath "$file")" "$exposed/$file"
   done
   find lib "$triplet"/lib{,64} -name 'lib*.a' \( -name libstdc++.a -o -name libgomp.a \) -exec mv -t "$exposed/lib" {} + 2>/dev/null || true
@@ -32,9 +37,11 @@ use_sysroot() {
   rm "$exposed"/lib/{libstdc++.so*,libgcc_s.so*}
   # CMake learns from the last of these where the system has its libraries, and looks in exposed/libc first.
   flags=(-idirafter /usr/local/include -idirafter "/usr/include/$multiarch" -idirafter /usr/include "-L$exposed/lib/$multiarch")
-  mkdir -p "$exposed/lib/$multiarch" "$sysroot/usr/local"
+  mkdir -p "$exposed/lib/$multiarch" "$sysroot/usr/local/lib64"
   ln -sr "$sysroot/usr/lib64" "$exposed/libc"
   ln -s "/usr/lib/$multiarch" "$sysroot/usr/local/lib"
+  # The linker reads what a prebuilt library loads, and the system's copies of these need the system's glibc.
+  ln -sr lib/{libstdc++.so.6,libgcc_s.so.1} "$sysroot/usr/local/lib64"
   if [[ $family == gcc ]]; then
     printf '*link:\n+ --exclude-libs=libstdc++.a\n' >"$exposed/specs"
     flags+=("-specs=$exposed/specs")

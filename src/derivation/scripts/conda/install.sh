@@ -25,15 +25,15 @@ install_packages() {
 
 # Keeps each package's licences, and a list of its files.
 describe_packages() {
-  local record stem name
+  local record name texts
   mkdir -p "$prefix"/share/{envgen/files,licenses}
   for record in "$prefix"/conda-meta/*.json; do
-    stem=$(basename "$record" .json)
-    name=${stem%-*-*}
+    name=${record##*/} name=${name%-*-*}
     sed -nE '/^    "files": \[$/,/^    \]/ s/^ {8}"(.*)",?$/\1/p' "$record" >"$prefix/share/envgen/files/$name"
-    if [[ -d $work/pkgs/$stem/info/licenses ]]; then
+    texts=$(sed -nE 's/^ {4}"extracted_package_dir": "(.*)",?$/\1/p' "$record")/info/licenses
+    if [[ -d $texts ]]; then
       mkdir -p "$prefix/share/licenses/$name"
-      cp --recursive --dereference --no-preserve=mode "$work/pkgs/$stem/info/licenses/." "$prefix/share/licenses/$name"
+      cp --recursive --dereference --no-preserve=mode "$texts/." "$prefix/share/licenses/$name"
     fi
   done
 }
@@ -59,7 +59,7 @@ note_activation() {
     echo '#!/bin/bash'
     while IFS= read -r -d '' line; do
       case ${line%%=*} in
-        _ | CONDA_BACKUP_* | CONDA_DEFAULT_ENV | CONDA_PR* | CONDA_SHLVL | HOME | MAMBA_* | OLDPWD | PATH | PWD | SHLVL) ;;
+        _ | CONDA_BACKUP_* | CONDA_DEFAULT_ENV | CONDA_PR* | CONDA_SHLVL | HOME | LC_ALL | MAMBA_* | OLDPWD | PATH | PWD | SHLVL) ;;
         *) printf '[[ -v %q ]] || export %q\n' "${line%%=*}" "$line" ;;
       esac
     done < <(env --ignore-environment PATH="$PATH" HOME="$work" "$work/bin/micromamba" --no-rc --root-prefix "$work" \
