@@ -52,6 +52,8 @@ fn tables(mut each: Value) -> Value {
 
 pub fn recipe() -> Value {
     let mut schema = layer::<Release>("dependencies");
+    let view = &mut schema["properties"]["exports"]["properties"]["view"];
+    *view = json!({ "anyOf": [view.take(), { "const": false }] });
     let overlay = tables(schema.clone());
     schema["properties"]["in-base"] = overlay["additionalProperties"].clone();
     schema["properties"]["in-base"]["properties"]["before"] = overlay.clone();

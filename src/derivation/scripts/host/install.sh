@@ -94,6 +94,8 @@ run_stage() {
   if unshare --net true 2>/dev/null; then offline=(unshare --net); fi
   "${offline[@]}" env --ignore-environment PATH="$PATH" HOME=/root bash "${@:3}" </dev/null
   rm -rf "$folder/downloads" /run/envgen/{scripts,steps,downloads}
+  # A second script of the stage needs none of them.
+  echo >"$folder/list"
 }
 
 # install_wheels FOLDER SCRIPT HOME ARGUMENT...: replaces the virtual environment.
