@@ -51,7 +51,6 @@ fn each_rule_catches_a_binary_that_breaks_it() {
     let output = workspace.run("audit --engine docker --json");
     assert_eq!(output.code, Some(1), "{}", output.stderr);
     let text = &output.stderr[output.stderr.find("symbol-version: ").unwrap()..];
-    let prefix = text.split_once("/opt/envgen/").unwrap().1.split_once('-').unwrap().0;
-    insta::assert_snapshot!(text.replace(prefix, "KEY").rsplit_once("audit: ").unwrap().0);
+    insta::assert_snapshot!(text.rsplit_once("audit: ").unwrap().0);
     assert_eq!(output.json()["findings"][0]["file"], "/opt/project/bin/new");
 }

@@ -46,7 +46,7 @@ fn impossible_images_are_refused_with_both_sides() {
             &shipped,
             "bookworm",
             "packages.cuda = '13'\ngpu.driver = '535'",
-            &["cuda 13.0.2 does not support driver 535", "driver >=580"],
+            &["cuda 13.2 does not support driver 535", "driver >=580"],
         ),
         (
             &shipped,

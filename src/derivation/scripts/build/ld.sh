@@ -37,6 +37,7 @@ read_arguments() {
       -rpath=* | --rpath=*) run_path+=:${word#*=} ;;
       -L/usr/* | -L/lib* | -L/opt/*) ;;
       -L?*) searched+=:${word#-L} ;;
+      --sysroot=/?*) has_sysroot=yes ;;
       -R?*) run_path+=:${word#-R} ;;
       -shared | --shared | -Bshareable | -dynamic-linker* | --dynamic-linker*) is_dynamic=yes ;;
       @*)
@@ -68,7 +69,7 @@ is_system_folder() {
 
 find_linker
 IFS=: read -ra packages <<<"${LPATH:-}"
-output='' run_path='' searched='' is_dynamic='' first='' last='' own=0
+output='' run_path='' searched='' is_dynamic='' has_sysroot='' first='' last='' own=0
 read_arguments "$@"
 [[ ${LD_RUN_PATH:-} != "${LPATH:-}" ]] || unset LD_RUN_PATH
 
@@ -97,4 +98,7 @@ for word; do
   if [[ $word == -L?* ]] && is_system_folder "${word#-L}"; then break; fi
   ((++own))
 done
-exec "$linker" ${first:+-rpath "${first#:}"} "${@:1:own}" "${packages[@]/#/-L}" "${@:own+1}" ${last:+-rpath "${last#:}"}
+# For the libraries that others load, the linker would look for the run path inside its sysroot.
+loaded=${has_sysroot:+${run_path#:}${LPATH:+:$LPATH}}
+exec "$linker" ${first:+-rpath "${first#:}"} "${@:1:own}" "${packages[@]/#/-L}" "${@:own+1}" ${last:+-rpath "${last#:}"} \
+  ${loaded:+-rpath-link "$loaded"}
