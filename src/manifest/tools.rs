@@ -22,6 +22,7 @@ pub struct Tools {
     pub seed: String,
     pub own_files: Vec<String>,
     pub dev_system: &'static BuildSystem,
+    pub left_to_older_systems: Vec<String>,
     pub releases: BTreeMap<Distro, BTreeMap<Name, DistroRelease>>,
     pub debs: Debs,
     pub unpacker: Unpacker,

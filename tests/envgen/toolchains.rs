@@ -144,6 +144,7 @@ fn an_older_glibc_gets_its_sysroot_and_names_what_would_break_it() {
     let debs = "old 1; Depends: libc6 (>= 2.14)\nrecent 1; Depends: libc6 (>= 2.34)";
     workspace.publish("bookworm", &archive::with_tools(debs).replace("libc6 1\n", "libc6 2.36\n"));
     workspace.ok("lock").says(&["compiles for glibc 2.31", "needs a newer one: recent (2.34);"]);
+    assert_has(&workspace.stages("")["steps-ship"], &["_system=(\n  'libstdc++.so.*'"]);
     assert_has(&workspace.conda("compiler"), &["gxx_impl_linux-64 12.4.0", "sysroot_linux-64 2.28"]);
 
     for (glibc, sysroot) in [("2.17", "sysroot_linux-64 2.17"), ("2.28", "sysroot_linux-64 2.28")] {

@@ -41,6 +41,11 @@ pub fn project(
     project.install.iter().for_each(|script| lint::native(script, &origin.key("install"), trace));
 
     let image::Artifacts { bundle, system, smoke } = &project.artifacts;
+    let mut system = system.clone();
+    // The base's copy would need the base's glibc. conda-forge's does not, and its libraries need that one.
+    if target.variant.toolchain.glibc.is_some() && needs.conda.is_empty() && target.variant.conda.build.is_empty() {
+        system.extend(TOOLS.left_to_older_systems.iter().cloned());
+    }
     Ok(Project {
         files: FileRules::of(project),
         build,
@@ -50,7 +55,7 @@ pub fn project(
         artifacts: Artifacts {
             tools: questions.shared(target, "packager", Some(base), &TOOLS.debs.packager),
             bundle: bundle.clone(),
-            system: system.clone(),
+            system,
             smoke: smoke.clone(),
         },
     })
