@@ -9,7 +9,7 @@ use petgraph::visit::DfsPostOrder;
 use super::Package;
 
 /// It has no edge to a package that is `left_out`.
-fn graph<'a>(set: &'a [Package], left_out: impl Fn(&str) -> bool) -> DiGraphMap<&'a str, ()> {
+fn graph(set: &[Package], left_out: impl Fn(&str) -> bool) -> DiGraphMap<&str, ()> {
     let mut graph = DiGraphMap::new();
     for package in set {
         graph.add_node(package.name.as_str());

@@ -96,7 +96,8 @@ impl Requirement {
         let of_image = target.variant.packages.get(&recipe.name).map(|request| &request.version);
         let is_named =
             of_image.into_iter().chain([self.wants(target).0]).any(|wanted| wanted.names_pre_release_of(version));
-        !is_named && !(recipe.ranges.is_empty() && recipe.releases.keys().all(Version::is_pre_release))
+        let has_release = !recipe.ranges.is_empty() || !recipe.releases.keys().all(Version::is_pre_release);
+        !is_named && has_release
     }
 
     /// The requirement in words: `app 1.2 needs zlib >=1.3`.
