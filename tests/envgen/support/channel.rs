@@ -14,7 +14,8 @@ pub fn with_toolkits(packages: &str) -> String {
         let own = format!("cuda-version {release}.*");
         lines += &format!("cuda-version {release}\ncuda-nvcc-tools {release}.1; {own}; libgcc\n");
         lines += &format!("cuda-nvcc-impl {release}.1; {own}; cuda-nvcc-tools\n");
-        let tools = "cuda-driver-dev_SUBDIR cuda-cuobjdump cuda-nvml-dev cuda-nvtx-dev cuda-profiler-api cuda-sanitizer-api cuda-gdb";
+        let tools = "cuda-driver-dev_SUBDIR cuda-cuobjdump cuda-nvdisasm cuda-nvml-dev cuda-nvtx-dev \
+                     cuda-profiler-api cuda-sanitizer-api cuda-gdb";
         lines.extend(tools.split(' ').map(|name| format!("{name} {release}.1; {own}\n")));
         for name in
             "libcublas libcufft libcurand libcusolver libcusparse libnpp libnvjpeg cuda-nvrtc cuda-cupti".split(' ')
