@@ -139,12 +139,13 @@ fn upgrade(old: &Lock, options: &Options<'_>) -> Upgrade {
         // A name that several have, such as libjpeg-turbo, means the package, else the wheel, else the conda package.
         let is_package = old.packages().any(|(package, _)| **package == **name);
         let is_wheel = solved.iter().any(|&(kind, wheel, _)| kind == "wheel" && wheel == pypi_project(name));
+        let compilers: Vec<&str> = old.compilers_called(name).collect();
         if no_flag && is_package {
             upgrade.packages.insert(name);
         } else if no_flag && is_wheel {
             upgrade.wheels.insert(pypi_project(name));
-        } else if no_flag && old.compilers_called(name).count() > 0 {
-            old.compilers_called(name).for_each(|package| upgrade.conda.insert(package));
+        } else if no_flag && !compilers.is_empty() {
+            compilers.into_iter().for_each(|package| upgrade.conda.insert(package));
         } else if no_flag && solved.iter().any(|&(kind, other, _)| kind == "conda" && other == name) {
             upgrade.conda.insert(name);
         } else if no_flag || options.debs {
