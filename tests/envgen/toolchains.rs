@@ -191,9 +191,19 @@ fn cards_and_spellings_reach_cmake_and_pytorch() {
 fn a_card_may_be_named_as_nvidia_smi_lists_it() {
     let workspace = Workspace::new(
         "gpu.architectures = ['NVIDIA H100 80GB HBM3', 'Tesla V100-SXM2-16GB', 'NVIDIA RTX 4000 SFF Ada Generation',
-            'NVIDIA RTX PRO 6000 Blackwell Server Edition', 'GB200', 'A100 PCIe+PTX']",
+            'NVIDIA RTX PRO 6000 Blackwell Server Edition', 'NVIDIA RTX PRO 6000 Blackwell Max-Q Workstation Edition',
+            'GB200', 'Quadro P2200']",
     );
-    assert_has(&workspace.stages("")["dev"], &["TORCH_CUDA_ARCH_LIST=\"7.0;8.0+PTX;8.9;9.0;10.0;12.0\""]);
+    assert_has(&workspace.stages("")["dev"], &["TORCH_CUDA_ARCH_LIST=\"6.1;7.0;8.9;9.0;10.0;12.0\""]);
+}
+
+#[test]
+fn a_card_takes_the_endings_of_an_architecture() {
+    let workspace = Workspace::new("gpu.architectures = ['T4-real', 'A100 PCIe+PTX', 'L4 + ptx', 'H100-virtual']");
+    assert_has(
+        &workspace.stages("")["dev"],
+        &["CUDAARCHS=\"75-real;80;89;90-virtual\"", "TORCH_CUDA_ARCH_LIST=\"7.5;8.0+PTX;8.9+PTX;9.0+PTX\""],
+    );
 }
 
 #[test]

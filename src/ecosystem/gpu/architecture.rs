@@ -24,6 +24,21 @@ pub enum Code {
 }
 
 impl Code {
+    /// Takes it off an architecture or a card. The rest is in lower case.
+    pub fn split(written: &str) -> (String, Self) {
+        let text = written.to_lowercase();
+        let text = text.trim();
+        let ending = |mark: char, word: &str| text.strip_suffix(word)?.trim_end().strip_suffix(mark);
+        let forms = [
+            (ending('+', "ptx"), Self::Both),
+            (ending('-', "real"), Self::Real),
+            (ending('-', "virtual").or(text.strip_prefix("compute_")), Self::Virtual),
+        ];
+        let (bare, code) =
+            forms.into_iter().find_map(|(bare, code)| Some((bare?, code))).unwrap_or((text, Self::Usual));
+        (bare.to_owned(), code)
+    }
+
     fn and(self, other: Self) -> Self {
         match (self, other) {
             _ if self == other => self,
@@ -64,15 +79,9 @@ impl FromStr for Architecture {
     type Err = String;
 
     fn from_str(written: &str) -> Result<Self, String> {
-        let text = written.to_lowercase().replace(' ', "");
-        let forms = [
-            (text.strip_suffix("+ptx"), Code::Both),
-            (text.strip_suffix("-real"), Code::Real),
-            (text.strip_suffix("-virtual").or(text.strip_prefix("compute_")), Code::Virtual),
-        ];
-        let (bare, code) =
-            forms.into_iter().find_map(|(bare, code)| Some((bare?, code))).unwrap_or((&text, Code::Usual));
-        let bare = bare.strip_prefix("sm_").unwrap_or(bare);
+        let (text, code) = Code::split(written);
+        let text = text.replace(' ', "");
+        let bare = text.strip_prefix("sm_").unwrap_or(&text);
         let (digits, letter) = bare.split_at(bare.strip_suffix(['a', 'f']).unwrap_or(bare).len());
         let digits = match digits.split_once('.') {
             Some((major, minor)) if minor.len() == 1 => format!("{major}{minor}"),

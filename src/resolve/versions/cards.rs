@@ -23,15 +23,15 @@ pub fn architectures(variant: &Variant, tree: &dyn Tree) -> Result<Vec<(Architec
             }
             Err(why) => why,
         };
-        let bare = written.strip_suffix("+PTX");
-        let (key, cards) = (NVIDIA.card_key(bare.unwrap_or(&written)), cards.as_ref().map_err(Clone::clone)?);
+        let (bare, code) = Code::split(&written);
+        let (key, cards) = (NVIDIA.card_key(&bare), cards.as_ref().map_err(Clone::clone)?);
         let Some((card, architecture)) = cards.iter().find(|(card, _)| NVIDIA.card_key(card) == key) else {
             let error = variant.origin.key("gpu").key("architectures").key(index).invalid(why);
             return Err(error
                 .note(format!(r#"write sm_86 as "86" or "8.6", name a card, or add one under [cards] in {FILE_NAME}"#))
                 .suggest(&written, cards.iter().map(|(card, _)| card)));
         };
-        let (number, code) = (&architecture.number, bare.map_or(architecture.code, |_| Code::Both));
+        let (number, code) = (&architecture.number, if code == Code::Usual { architecture.code } else { code });
         architectures.push((Architecture { number: number.clone(), code }, format!("the {card} (sm_{number})")));
     }
     Ok(architectures)
