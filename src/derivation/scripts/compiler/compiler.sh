@@ -34,6 +34,7 @@ use_system() {
 
 # A system with that glibc has an older libstdc++ too. So each binary gets what it needs of this one, for itself alone.
 use_sysroot() {
+  local linker
   rm "$exposed"/lib/{libstdc++.so*,libgcc_s.so*}
   # CMake learns from the last of these where the system has its libraries, and looks in exposed/libc first.
   flags=(-idirafter /usr/local/include -idirafter "/usr/include/$multiarch" -idirafter /usr/include "-L$exposed/lib/$multiarch")
@@ -46,15 +47,25 @@ use_sysroot() {
     printf '*link:\n+ --exclude-libs=libstdc++.a\n' >"$exposed/specs"
     flags+=("-specs=$exposed/specs")
   else
-    flags+=("-Wl,--exclude-libs=libstdc++.a")
+    # With a -Wl flag, Clang would link even for `clang -v` or a header. So the flag comes from the linker that it finds.
+    mkdir "$exposed/libexec"
+    for linker in ld ld.{bfd,gold,lld,mold}; do
+      write_program "$exposed/libexec/$linker" "/usr/local/libexec/envgen/$linker" --exclude-libs=libstdc++.a
+    done
+    flags+=("-B$exposed/libexec")
   fi
+}
+
+# write_program FILE WORD...: it runs these words, and its own arguments.
+write_program() {
+  printf '#!/bin/sh\nexec %s "$@"\n' "${*:2}" >"$1"
+  chmod 755 "$1"
 }
 
 # wrap PROGRAM NAME...
 wrap() {
   local name
-  printf '#!/bin/sh\nexec %s %s "$@"\n' "$prefix/bin/$1" "${flags[*]}" >"$exposed/bin/$2"
-  chmod 755 "$exposed/bin/$2"
+  write_program "$exposed/bin/$2" "$prefix/bin/$1" "${flags[@]}"
   for name in "${@:3}"; do ln -s "$2" "$exposed/bin/$name"; done
 }
 
@@ -67,6 +78,12 @@ if [[ $family == gcc ]]; then
   wrap "$triplet-cpp" cpp
   for tool in gcc-{ar,nm,ranlib} gcov; do ln -sr "bin/$triplet-$tool" "$exposed/bin/$tool"; done
 else
+  # CMake looks for OpenMP only in the folders that the compiler names to the linker.
+  if [[ -f $exposed/lib/libomp.so ]]; then
+    mkdir "$exposed/openmp"
+    ln -s ../lib/libomp.so "$exposed/openmp"
+    flags+=("-L$exposed/openmp")
+  fi
   # Clang warns of a flag that a command does not use, unless it is in such a file.
   printf '%s\n' "${flags[@]}" >"$exposed/clang.cfg"
   flags=(--config "$exposed/clang.cfg")
