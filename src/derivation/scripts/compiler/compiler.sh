@@ -11,17 +11,21 @@ cd "$prefix"
 
 # The compiler's own folders would win over every package. So what a program may load is only in exposed/lib.
 move_libraries() {
-  local file
+  local name file
   if [[ -f lib/libomp.so ]]; then
     # With it, libgomp is another name of LLVM's OpenMP.
     mv lib/libomp.so "$exposed/lib"
     find lib -maxdepth 1 -xtype l -name 'libgomp*' -exec ln -sfr "$exposed/lib/libomp.so" {} \;
   fi
-  for file in lib/lib{stdc++,gomp,atomic,itm,quadmath,{a,hwa,l,t,ub}san}.so{,.[0-9]}; do
-    [[ ! -e $file ]] || ln -sfr "$(realpath "$file")" "$exposed/$file"
+  for name in lib{stdc++,gomp,atomic,itm,quadmath,{a,hwa,l,t,ub}san}; do
+    for file in lib/"$name".so{,.[0-9]}; do
+      [[ ! -e $file ]] || ln -sfr "$(realpath "$file")" "$exposed/$file"
+    done
+    for file in {lib,lib/gcc/*/*,"$triplet"/lib{,64}}/"$name".a; do
+      [[ -L $file || ! -e $file ]] || mv "$file" "$exposed/lib"
+    done
+    rm -f {lib/gcc/*/*,"$triplet"/lib{,64}}/"$name".so*
   done
-  find lib "$triplet"/lib{,64} -name 'lib*.a' \( -name libstdc++.a -o -name libgomp.a \) -exec mv -t "$exposed/lib" {} + 2>/dev/null || true
-  rm -f {lib/gcc/*/*,"$triplet"/lib{,64}}/lib{stdc++,gomp}.so*
   find lib -maxdepth 1 -type l -name '*.so' -delete
   # This one would give every program the run path of all that the compiler itself needs.
   rm -f lib/gcc/*/*/specs
