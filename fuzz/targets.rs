@@ -141,8 +141,12 @@ fn local(text: &str) {
     let mut gitignore = Gitignore::default();
     gitignore.add(Place::Above("a/"), text);
     gitignore.correct(["a/b.c"].into_iter(), [("a/d", true, ["a/d/e".to_owned()].into_iter())].into_iter());
-    let image = init::image(Some(text), &BTreeSet::new(), &[]).unwrap();
-    Image::parse("app".parse().unwrap(), &Document::new("app.toml", image.as_bytes()).unwrap()).unwrap();
+    for name in ["CMakeLists.txt", "meson.build", "Makefile", "setup.py", "pyproject.toml"] {
+        let source = init::Source { files: &[name.to_owned()].into(), read: &|_| text.to_owned() };
+        let checkout = init::Checkout { source, leftovers: BTreeSet::new(), has_git: true };
+        let Ok(image) = init::image(checkout, &[]) else { continue };
+        Image::parse("app".parse().unwrap(), &Document::new("app.toml", image.text.as_bytes()).unwrap()).unwrap();
+    }
     for engine in [Engine::Docker, Engine::Buildah] {
         let mut follower = Follower::new(engine, &|_| {});
         text.lines().for_each(|line| follower.read(line));

@@ -7,12 +7,13 @@ use fs_err as fs;
 use tempfile::TempDir;
 
 use super::unit::BuildUnit;
-use super::{GlobalContext, consent};
+use super::{GlobalContext, advice, consent};
 use crate::build::engine::{Build, Engine, Output, prebuilt_name};
 use crate::build::store::{Found, LocalImage, Place};
 use crate::derivation::Stage;
 use crate::derivation::model::{Parent, StageId};
 use crate::derivation::{Options, Part, Stages};
+use crate::ecosystem::base_image::BaseImage;
 use crate::host::progress::{Event, StageState};
 use crate::lockfile::{Group, PinnedFile};
 use crate::render::dockerfile::{self, ProjectFiles, Sources, dockerfile};
@@ -33,6 +34,8 @@ pub struct Settings<'a> {
     pub share: Option<Place>,
     /// Builds in another time zone, with another umask, from files with other times and modes.
     pub perturb_host: bool,
+    /// Writes a log of its own, so that the last build's can still be read.
+    pub keeps_log: bool,
 }
 
 pub struct Builder<'a> {
@@ -54,7 +57,8 @@ impl<'a> Builder<'a> {
         if settings.builder.is_some() && engine != Engine::Docker {
             return Err(Error::invalid(format!("{} has no builders", engine.program())).help("--builder is for Docker"));
         }
-        let log = gctx.cache.new_log(&format!("{}-{}", unit.id(), checkout(gctx)))?;
+        let ending = if settings.keeps_log { "-shell" } else { "" };
+        let log = gctx.cache.new_log(&format!("{}-{}{ending}", unit.id(), checkout(gctx)))?;
         Ok(Self {
             gctx,
             unit,
@@ -117,6 +121,7 @@ impl<'a> Builder<'a> {
             let folder = self.gctx.cache.scratch()?;
             let part = if let Stage::Package(_) = stage { Part::Prefix } else { Part::Whole };
             self.run(stage, part, Output::Layout(folder.path()))?;
+            self.unit.check_folders(self.gctx.workspace)?;
             if !stage.is_reusable() {
                 self.unit.check_files(self.gctx.workspace)?;
             }
@@ -186,15 +191,15 @@ impl<'a> Builder<'a> {
         Ok(digest)
     }
 
-    /// Makes a build context in `scratch`. It has the project's files, if those are needed.
-    fn context(&self, work: &[Stage], scratch: &Path) -> Result<PathBuf> {
-        if !work.contains(&Stage::Build) || self.unit.selector.is_none() {
+    /// Makes a build context in `scratch`. It has the workspace's files, if one of these stages reads them.
+    fn context(&self, stages: &Stages<'_>, needed: &[StageId], scratch: &Path) -> Result<PathBuf> {
+        if !needed.iter().any(|id| stages.graph[*id].reads_workspace()) {
             return Ok(scratch.to_owned());
         }
         self.unit.check_files(self.gctx.workspace)?;
         // BuildKit keeps a context by its folder's name, and takes a file of the same size and time for unchanged.
         let folder = scratch.join(Digest::of_document(&(self.unit.files, self.settings.perturb_host)).short());
-        self.unit.copy_files(self.gctx.workspace, &folder.join(PROJECT), self.settings.perturb_host)?;
+        self.unit.copy_files(self.gctx.workspace, &folder, PROJECT, self.settings.perturb_host)?;
         Ok(folder)
     }
 
@@ -254,23 +259,15 @@ impl<'a> Builder<'a> {
         Ok(Digest::of_document(&(checkout(self.gctx), self.unit.id(), stages.compile_key)))
     }
 
-    /// Puts into the cache what it takes to build the target. Returns the base image, if that is among it.
-    fn fetch(
-        &self,
-        stages: &Stages<'_>,
-        target: StageId,
-        is_prebuilt: impl Fn(&Stage) -> bool,
-    ) -> Result<Option<LocalImage>> {
-        let (variant, mut downloads, mut base) = (stages.variant, Vec::new(), None);
-        for id in dockerfile::needed(stages, Some(target), &is_prebuilt).into_iter().rev() {
-            let derivation = &stages.graph[id];
+    /// Puts into the cache what it takes to build these stages. Returns the base images among that, by their manifests.
+    fn fetch(&self, stages: &Stages<'_>, needed: &[StageId]) -> Result<BTreeMap<Digest, LocalImage>> {
+        let (variant, lock, mut downloads, mut bases) = (stages.variant, stages.variant.lock, Vec::new(), Vec::new());
+        for derivation in needed.iter().rev().map(|id| &stages.graph[*id]) {
             downloads.extend(derivation.fetched().iter().flatten().map(|fetched| fetched.download.clone()));
-            if let Parent::Image { .. } = derivation.parent {
-                base = variant.base_image().map(|(_, image)| image.oci_manifest());
-                downloads.extend(
-                    variant.lock.files([Group::Debs(variant.base())]).into_iter().filter_map(PinnedFile::download),
-                );
-            }
+            let Parent::Image { name, platform, .. } = &derivation.parent else { continue };
+            bases.push(&lock.bases[name][platform]);
+            let sets = variant.deb_sets().into_iter().filter(|id| lock.deb_sets[*id].question.image() == Some(name));
+            downloads.extend(lock.files(sets.map(Group::Debs)).into_iter().filter_map(PinnedFile::download));
         }
         downloads.extend(variant.seed());
         let mut seen = BTreeSet::new();
@@ -279,8 +276,11 @@ impl<'a> Builder<'a> {
         let GlobalContext { fetcher, cache, .. } = self.gctx;
         fetcher.fetch_all(&downloads, false)?;
         variant.seed().map(|deb| fetcher.extract_seed(&deb, false)).transpose()?;
-        base.map(|manifest| LocalImage::linked(cache.scratch()?, manifest.to_bytes(), manifest, &cache.files()))
-            .transpose()
+        let link = |base: &BaseImage| {
+            let manifest = base.oci_manifest();
+            Ok((base.manifest, LocalImage::linked(cache.scratch()?, manifest.to_bytes(), manifest, &cache.files())?))
+        };
+        bases.into_iter().map(link).collect()
     }
 
     fn run(&mut self, stage: &Stage, part: Part, output: Output<'_>) -> Result<()> {
@@ -307,11 +307,14 @@ impl<'a> Builder<'a> {
         };
         let taken: BTreeMap<Stage, &LocalImage> =
             work.iter().flat_map(|stage| stages.inputs(stage)).filter_map(at_hand).collect();
-        let base = self.fetch(&stages, target, |stage| taken.contains_key(stage))?;
+        let needed = dockerfile::needed(&stages, Some(target), |stage| taken.contains_key(stage));
+        let bases = self.fetch(&stages, &needed)?;
         let options = dockerfile::Options {
             image: &image.name,
             target: Some(target),
-            sources: Sources::Cache { base: base.as_ref().map(prebuilt_name) },
+            sources: Sources::Cache {
+                bases: bases.iter().map(|(manifest, image)| (*manifest, prebuilt_name(image))).collect(),
+            },
             prebuilt: taken.iter().map(|(stage, image)| (stage.clone(), prebuilt_name(image))).collect(),
             project: ProjectFiles::Exactly(PROJECT),
             beside: None,
@@ -327,9 +330,9 @@ impl<'a> Builder<'a> {
         });
         let build = Build {
             dockerfile: &text,
-            context: &self.context(&work, scratch.path())?,
+            context: &self.context(&stages, &needed, scratch.path())?,
             downloads: &gctx.cache.files(),
-            prebuilt: taken.into_values().chain(&base).collect(),
+            prebuilt: taken.into_values().chain(bases.values()).collect(),
             platform: variant.platform,
             target: &stages.graph[target].name,
             output,
@@ -338,6 +341,7 @@ impl<'a> Builder<'a> {
             no_cache,
             perturb_host,
             log: &self.log,
+            advise: &|failure| advice::advise(gctx, self.unit, failure),
         };
         self.engine.build(&build, gctx.progress)
     }

@@ -1,5 +1,6 @@
 //! Engines, the stores of images, and the builder that drives them.
 
+mod advice;
 pub mod builder;
 pub mod consent;
 mod context;

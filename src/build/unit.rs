@@ -1,18 +1,24 @@
 //! One variant of an image on one platform, with the project's files as they are now.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::rc::Rc;
 
+use crate::build::GlobalContext;
 use crate::build::store::CacheTag;
 use crate::derivation::Stage;
 use crate::derivation::{Options, Stages};
+use crate::ecosystem::deb::SourceList;
 use crate::host::tree;
 use crate::host::workspace::Workspace;
+use crate::lockfile::System;
 use crate::manifest::image::{Image, Publish};
 use crate::manifest::selector::Selector;
+use crate::net::Archives;
 use crate::plan::Job;
-use crate::resolve::Locked;
-use crate::resolve::LockedVariant;
+use crate::render::dockerfile::folder_beside;
+use crate::resolve::environment::Folder;
+use crate::resolve::{Locked, LockedVariant};
 use crate::types::digest::Digest;
 use crate::types::error::{Error, Result, list};
 use crate::types::name::Name;
@@ -35,6 +41,15 @@ fn read_files(workspace: &Workspace, image: &Image, selector: &Selector) -> Resu
             .help(format!("correct `path` under [project] in images/{}.toml", image.name)));
     }
     tree::read(&root.join(&**path), selector)
+}
+
+fn unchanged(workspace: &Workspace, Folder { rules, tree }: &Folder) -> Result<tree::Files> {
+    let files = workspace.files(rules)?;
+    if tree::hash(&files) != Some(*tree) {
+        let error = Error::failed(format!("the files in {} changed during the build", rules.folder));
+        return Err(error.help("run the command again"));
+    }
+    Ok(files)
 }
 
 impl<'a> BuildUnit<'a> {
@@ -71,10 +86,21 @@ impl<'a> BuildUnit<'a> {
         Ok(Self { image, variant, stages, selector, tree, files })
     }
 
-    /// Makes a folder of exactly the files that are in the project's key.
-    pub fn copy_files(&self, workspace: &Workspace, to: &Path, as_other_checkout: bool) -> Result<()> {
-        let Some(selector) = &self.selector else { return Ok(()) };
-        tree::copy(&self.tree, &workspace.root.join(&*selector.folder), to, as_other_checkout)
+    /// Puts exactly the files that are in keys into a build context: the project's at `path`, and the sources' beside that.
+    pub fn copy_files(&self, workspace: &Workspace, context: &Path, path: &str, as_other_checkout: bool) -> Result<()> {
+        let copy = |files: &tree::Files, from: &str, to: &str| {
+            tree::copy(files, &workspace.root.join(from), &context.join(to), as_other_checkout)
+        };
+        let mut seen = BTreeSet::new();
+        for folder in self.variant.environment.folders().into_iter().filter(|folder| seen.insert(folder.tree)) {
+            copy(&unchanged(workspace, folder)?, &folder.rules.folder, &folder_beside(path, folder.tree))?;
+        }
+        self.selector.iter().try_for_each(|selector| copy(&self.tree, &selector.folder, path))
+    }
+
+    /// Like [`Self::check_files`], for the folders that are sources.
+    pub fn check_folders(&self, workspace: &Workspace) -> Result<()> {
+        self.variant.environment.folders().into_iter().try_for_each(|folder| unchanged(workspace, folder).map(drop))
     }
 
     /// What tells it from the other units of a workspace.
@@ -91,6 +117,26 @@ impl<'a> BuildUnit<'a> {
             changed => Err(Error::failed(format!("the project's files changed during the build: {}", list(changed)))
                 .help("run the command again")),
         }
+    }
+
+    /// The arguments that pick it on a command line.
+    pub fn selection(&self) -> String {
+        let mut words = self.image.name.to_string();
+        if self.image.variants.len() > 1 {
+            words += &format!(" --variant {}", self.variant.name);
+        }
+        if self.image.variants[self.variant.name].platforms.len() > 1 {
+            words += &format!(" --platform {}", self.variant.platform);
+        }
+        words
+    }
+
+    /// The distribution's package that has a file, for each of these endings of a path that one has.
+    pub fn suppliers(&self, gctx: &GlobalContext<'_>, files: &BTreeSet<String>) -> Result<BTreeMap<String, String>> {
+        let (System { distro, suite, components, .. }, keys) =
+            (self.variant.system(), &self.image.variants[self.variant.name].base.keys);
+        let sources = SourceList { distro: *distro, suite, components, keys, repositories: &BTreeSet::new() };
+        Archives::new(gctx.fetcher, gctx.workspace).suppliers(sources, self.variant.platform, files)
     }
 
     /// For the names of files and jobs.

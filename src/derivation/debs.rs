@@ -3,9 +3,11 @@
 use super::fetch::Downloader;
 use super::model::{DOWNLOADS, Derivation, Fetched, Graph, Operation, Parent, StageId};
 use super::scripts;
-use crate::lockfile::{DebSet, Lock, PinnedFile, shared_stage};
+use crate::ecosystem::base_image::BaseImage;
+use crate::lockfile::{DebSet, Lock, PinnedFile, System, shared_stage};
 use crate::resolve::LockedVariant;
 use crate::types::error::list;
+use crate::types::reference::Reference;
 
 const INSTALL: [&str; 2] = ["/bin/bash", "/run/envgen/scripts/install.sh"];
 const SYSTEM_PATH: &str = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
@@ -22,12 +24,7 @@ pub fn bootstrap(graph: &mut Graph, variant: LockedVariant<'_>, from_cache: bool
         graph.add(seed.comment("busybox fetches and unpacks the first .deb files. None of it reaches an image."));
     let wget = Downloader::on(graph, "fetch-with-seed", seed);
     let base = match variant.base_image() {
-        Some((name, image)) => {
-            let parent =
-                Parent::Image { name: name.clone().into(), manifest: image.manifest, platform: variant.platform };
-            let comment = format!("{name}, which is {}.", variant.system());
-            adopt(graph, parent).comment(comment)
-        }
+        Some(image) => adopt(graph, "base", image, variant.system()),
         None => unpack(graph, variant, seed, wget).comment(format!("{}: the Essential packages.", variant.system())),
     };
     let base = graph.add(base);
@@ -38,15 +35,13 @@ pub fn bootstrap(graph: &mut Graph, variant: LockedVariant<'_>, from_cache: bool
     (base, Downloader::on(graph, "fetch-with-curl", curl))
 }
 
-fn adopt(graph: &mut Graph, image: Parent) -> Derivation {
+fn adopt(graph: &mut Graph, stage: &str, (name, image): (&Reference, &BaseImage), system: &System) -> Derivation {
+    let parent = Parent::Image { name: name.clone().into(), manifest: image.manifest, platform: system.platform };
     let run =
         Operation::run(&["/bin/bash", "/run/envgen/scripts/adopt.sh"], [scripts::mount(graph, "image", scripts::OWN)]);
     let (user, folder) = (Operation::User("0".to_owned()), Operation::Workdir("/".to_owned()));
-    Derivation::new(
-        "base",
-        image,
-        [user, folder, run, Operation::Entrypoint(Vec::new()), Operation::cmd(&["/bin/bash"])],
-    )
+    let operations = [user, folder, run, Operation::Entrypoint(Vec::new()), Operation::cmd(&["/bin/bash"])];
+    Derivation::new(stage, parent, operations).comment(format!("{name}, which is {system}."))
 }
 
 fn unpack(graph: &mut Graph, variant: LockedVariant<'_>, seed: StageId, wget: Downloader) -> Derivation {
@@ -81,12 +76,17 @@ pub fn system(name: &str, variant: LockedVariant<'_>, from: StageId, folder: &st
 /// The stage in which a deb set is installed. `own` names it, unless the set is a shared one.
 pub fn install(graph: &mut Graph, lock: &Lock, downloader: Downloader, id: &str, own: &str) -> StageId {
     let set = &lock.deb_sets[id];
-    let Some(parent) = &set.question.parent else { return graph.find("base").expect("the base is derived first") };
+    let name = shared_stage(id).unwrap_or(own);
+    let Some(parent) = &set.question.parent else {
+        return graph.shared(name, |graph| {
+            let image = lock.base_image(id).expect("a base that is no image is derived first");
+            adopt(graph, name, image, &set.question.system)
+        });
+    };
     let parent = install(graph, lock, downloader, parent, own);
     if set.waves.is_empty() {
         return parent;
     }
-    let name = shared_stage(id).unwrap_or(own);
     graph.shared(name, |graph| {
         let mounts = [scripts::mount(graph, "debs", scripts::OWN), downloader.mount(graph, name, waves(lock, set))];
         let comment = format!("Adds {}.", list(&set.question.requests));

@@ -6,7 +6,8 @@ use serde_json::{Value, json};
 
 use super::env::Env;
 use super::model::{Derivation, File, Graph, Operation, Parent, StageId, Topic};
-use super::{Inputs, Stage, conda, debs, package, python, scripts};
+use super::python::Venv;
+use super::{Inputs, Stage, conda, debs, package, scripts};
 use crate::lockfile::Role;
 use crate::resolve::environment::{PROJECT_PREFIX, Package, STORE};
 use crate::types::digest::Digest;
@@ -19,12 +20,12 @@ pub fn derive(graph: &mut Graph, inputs: Inputs<'_>) -> StageId {
     let Inputs { variant, downloader, prefixes } = inputs;
     let (environment, packages) = (variant.environment, variant.environment.dev_packages());
     let mut parent = debs::install(graph, variant.lock, downloader, &environment.dev, "apt-dev");
-    let (mut env, environments) = (Env::of_base(variant), variant.conda(None));
+    let (mut env, environments) = (Env::on(variant.base_image()), variant.conda(None));
     let installed: Vec<_> =
         environments.iter().map(|one| conda::install(graph, variant, downloader, one, "dev")).collect();
     env.add_conda(&environments, variant, None);
     if let Some((_, wheels)) = variant.wheels(None) {
-        parent = python::install(graph, downloader, parent, wheels, &installed, "dev");
+        parent = Venv { user: "dev", set: wheels, only: None, conda: &installed }.install(graph, downloader, parent);
         env.add_python(wheels, PROJECT_PREFIX);
     }
     env.add_search_paths(prefixes.of_all(&packages));
@@ -35,13 +36,14 @@ pub fn derive(graph: &mut Graph, inputs: Inputs<'_>) -> StageId {
     let mut operations: Vec<_> = installed.iter().map(|one| layer(one.stage, &one.prefix)).collect();
     operations.extend(layers(graph, inputs, &packages));
     operations.extend(describe(graph, inputs, &Stage::Dev, &environment.dev));
-    operations.extend(env.finish().map(|(variable, value)| Operation::Env(variable.to_owned(), value)));
+    operations.extend(env.operations());
     let scripts = scripts::mount(graph, "build", scripts::OWN);
     let views = prefixes.views(packages.iter().copied()).flatten();
     operations.push(Operation::run(
         &Vec::from_iter(["bash", "/run/envgen/scripts/dev.sh"].into_iter().chain(views)),
         [scripts],
     ));
+    operations.extend(environment.script.iter().map(|script| scripts::as_root(graph, "system", script)));
     operations.extend(conda::activation(&environments).into_iter().flat_map(conda::entrypoint));
     graph.add(
         Derivation::new("dev", Parent::Stage(parent), operations).comment("Compilers, and a layer for each package."),
@@ -76,7 +78,7 @@ fn layers(graph: &mut Graph, Inputs { variant, prefixes, .. }: Inputs<'_>, packa
     operations
 }
 
-fn layer(from: StageId, path: &str) -> Operation {
+pub fn layer(from: StageId, path: &str) -> Operation {
     Operation::Copy { from, source: path.to_owned(), target: path.to_owned(), link: true }
 }
 
@@ -112,7 +114,7 @@ fn contents(graph: &Graph, Inputs { variant, prefixes, .. }: Inputs<'_>, stage: 
             "version": package.version,
             "key": package::find(graph, &package.name),
             "options": package.options,
-            "sources": sources.iter().map(|source| source.download.sha256).collect::<Vec<_>>(),
+            "sources": sources.iter().map(|source| source.digest()).collect::<Vec<_>>(),
             "exports": package.exports.iter().map(|(name, value)| (name, prefixes.fill(value))).collect::<BTreeMap<_, _>>(),
         });
         if *stage == Stage::Runtime {
@@ -129,7 +131,7 @@ fn contents(graph: &Graph, Inputs { variant, prefixes, .. }: Inputs<'_>, stage: 
         "env": environment.env.iter().map(|(name, value)| (name, prefixes.fill(value))).collect::<BTreeMap<_, _>>(),
         "gpu-architectures": environment.gpu_architectures,
     });
-    if let Some((_, image)) = variant.base_image() {
+    if let Some((_, image)) = variant.lock.base_image(deb_set) {
         contents["base"] = json!(image.manifest);
     }
     for environment in variant.conda(None).iter().filter(|one| *stage == Stage::Dev || one.role == Role::Libraries) {

@@ -2,19 +2,22 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::model::Operation;
 use super::shell::Assignments;
 use super::{Prefixes, conda};
+use crate::ecosystem::base_image::BaseImage;
 use crate::ecosystem::gpu::architecture::Architecture;
 use crate::lockfile::{Role, WheelSet};
 use crate::manifest::tools::{GpuVariable, Spelling, TOOLS};
 use crate::resolve::environment::{Package, Variables};
 use crate::resolve::{CondaEnvironment, LockedVariant};
+use crate::types::reference::Reference;
 
 /// The values of each variable, the winning one last.
 pub struct Env<'a>(BTreeMap<&'a str, Vec<String>>);
 
 /// Where a prefix has its Python modules.
-fn modules(prefix: &str, set: &WheelSet) -> String {
+pub fn modules(prefix: &str, set: &WheelSet) -> String {
     format!("{prefix}/lib/python{}/site-packages", set.interpreter.python.series(2))
 }
 
@@ -31,13 +34,13 @@ pub fn set_on_demand(inputs: &mut Assignments, scripts: &[&[u8]]) {
 
 impl<'a> Env<'a> {
     /// Starts from the lists of a base image, which an assignment would otherwise replace.
-    pub fn of_base(variant: LockedVariant<'a>) -> Self {
+    pub fn on(image: Option<(&Reference, &'a BaseImage)>) -> Self {
         let mut env = Self(BTreeMap::new());
         TOOLS.env.iter().for_each(|(variable, value)| env.add(variable, value.clone()));
         for (variable, search) in &TOOLS.search_paths {
             search.after.iter().for_each(|after| env.add(variable, after.clone()));
         }
-        for (variable, value) in variant.base_image().into_iter().flat_map(|(_, image)| &image.env) {
+        for (variable, value) in image.into_iter().flat_map(|(_, image)| &image.env) {
             if TOOLS.separator(variable).is_some() && !value.contains(char::is_control) {
                 env.add(variable, value.clone());
             }
@@ -72,9 +75,7 @@ impl<'a> Env<'a> {
                         .for_each(|(name, value)| self.add(name, value.clone()));
                 }
                 (Role::Libraries, _, Some((_, set))) if environment.get("python").is_some() => {
-                    // The wheels that were asked for come before the modules that a library brings along.
-                    self.add("PYTHONPATH", modules(&prefix, set));
-                    self.add("PYTHONPATH", modules(&TOOLS.python.home, set));
+                    self.add_conda_modules(environment, set);
                 }
                 _ => {}
             }
@@ -91,10 +92,20 @@ impl<'a> Env<'a> {
         }
     }
 
+    /// The wheels that were asked for come before the modules that a library brings along.
+    pub fn add_conda_modules(&mut self, environment: &CondaEnvironment<'_>, set: &WheelSet) {
+        self.add_modules(&environment.prefix(), set);
+        self.add_modules(&TOOLS.python.home, set);
+    }
+
+    pub fn add_modules(&mut self, prefix: &str, set: &WheelSet) {
+        self.add("PYTHONPATH", modules(prefix, set));
+    }
+
     /// A virtual environment. `prefix` is where the stage's own modules go.
     pub fn add_python(&mut self, set: &WheelSet, prefix: &str) {
         self.add("PATH", format!("{}/bin", TOOLS.python.home));
-        self.add("PYTHONPATH", modules(prefix, set));
+        self.add_modules(prefix, set);
     }
 
     /// Each is searched before those that precede it.
@@ -127,7 +138,7 @@ impl<'a> Env<'a> {
         if package.has_modules
             && let Some((_, set)) = variant.wheels(Some(&package.name))
         {
-            self.add("PYTHONPATH", modules(prefixes.of(&package.name), set));
+            self.add_modules(prefixes.of(&package.name), set);
         }
         self.add_all(&package.exports, prefixes);
     }
@@ -138,6 +149,11 @@ impl<'a> Env<'a> {
 
     pub fn add(&mut self, variable: &'a str, value: String) {
         self.0.entry(variable).or_default().push(value);
+    }
+
+    /// As an image's own.
+    pub fn operations(self) -> impl Iterator<Item = Operation> {
+        self.finish().map(|(variable, value)| Operation::Env(variable.to_owned(), value))
     }
 
     pub fn finish(self) -> impl Iterator<Item = (&'a str, String)> {

@@ -1,9 +1,11 @@
 //! The stages that download. Only they have a network.
 
+use std::collections::BTreeMap;
+
 use super::model::{DOWNLOADS, Derivation, Fetched, Graph, Mount, Operation, Parent, StageId};
-use super::scripts;
+use super::{files, scripts};
 use crate::lockfile::PinnedFile;
-use crate::resolve::PinnedSource;
+use crate::resolve::{Content, PinnedSource};
 
 /// A stage that has `/fetch.sh`, and the programs that it calls.
 #[derive(Clone, Copy)]
@@ -17,17 +19,24 @@ impl Downloader {
 
     /// The stage `fetch-USER`.
     pub fn fetch(self, graph: &mut Graph, user: &str, groups: Vec<Vec<Fetched>>) -> StageId {
-        graph.add(Derivation::new(format!("fetch-{user}"), Parent::Tool(self.0), [Operation::Fetch(groups)]))
+        let name = format!("fetch-{user}");
+        graph.shared(&name, |_| Derivation::new(&name, Parent::Tool(self.0), [Operation::Fetch(groups)]))
     }
 
     pub fn mount(self, graph: &mut Graph, user: &str, groups: Vec<Vec<Fetched>>) -> Mount {
         Mount::bind(self.fetch(graph, user, groups), DOWNLOADS, scripts::DOWNLOADS)
     }
 
-    /// `None` if there are no sources.
-    pub fn mount_sources(self, graph: &mut Graph, user: &str, sources: &[PinnedSource]) -> Option<Mount> {
-        let fetched = sources.iter().map(|source| Fetched { name: None, download: source.download.clone() });
-        (!sources.is_empty()).then(|| self.mount(graph, user, vec![fetched.collect()]))
+    pub fn mount_sources(self, graph: &mut Graph, user: &str, sources: &[PinnedSource]) -> Vec<Mount> {
+        let (mut fetched, mut folders) = (Vec::new(), BTreeMap::new());
+        for source in sources {
+            match &source.content {
+                Content::Download(download, _) => fetched.push(Fetched { name: None, download: download.clone() }),
+                Content::Folder(folder) => _ = folders.insert(folder.tree, files::mount_folder(graph, folder)),
+            }
+        }
+        let downloads = (!fetched.is_empty()).then(|| self.mount(graph, user, vec![fetched]));
+        downloads.into_iter().chain(folders.into_values()).collect()
     }
 }
 

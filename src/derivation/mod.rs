@@ -9,17 +9,20 @@ mod debs;
 mod dev;
 mod env;
 mod fetch;
+mod files;
 pub mod model;
 mod package;
 mod part;
 mod project;
 mod python;
+mod runtime;
 pub mod scripts;
 pub mod shell;
 mod ship;
 mod stage;
 mod steps;
 mod suites;
+mod wheel;
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use serde::{Serialize, Serializer};
 
 use crate::lockfile::Download;
+use crate::manifest::selector::FileRules;
 use crate::types::digest::Digest;
 use crate::types::platform::Platform;
 use crate::types::reference::Reference;
@@ -74,6 +75,8 @@ pub enum Operation {
     Fetch(Vec<Vec<Fetched>>),
     /// Puts the project's files into `/project`. They count as their tree hash.
     Project(Option<Digest>),
+    /// The same for a folder that is a source.
+    Folder(#[serde(skip)] Box<FileRules>, Digest),
     Env(String, String),
     Label(String, String),
     User(String),
@@ -227,6 +230,10 @@ impl Derivation {
 
     pub fn files(&self) -> impl Iterator<Item = &File> {
         self.operations.iter().filter_map(Operation::file)
+    }
+
+    pub fn reads_workspace(&self) -> bool {
+        self.operations.iter().any(|operation| matches!(operation, Operation::Project(_) | Operation::Folder(..)))
     }
 
     /// The groups of what it fetches.

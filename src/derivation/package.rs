@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use super::env::{self, Env};
 use super::fetch::Downloader;
 use super::model::{Derivation, File, Graph, Mount, Operation, Parent, StageId, Topic};
+use super::python::Venv;
 use super::shell::Assignments;
 use super::{Stage, conda, debs, python, steps};
 use crate::resolve::environment::{Package, STORE, Variables};
@@ -60,7 +61,7 @@ pub fn derive(
     let installed: Vec<_> =
         environments.iter().map(|one| conda::install(graph, variant, downloader, one, &name)).collect();
     if let Some((_, wheels)) = variant.wheels(Some(&package.name)) {
-        parent = python::install(graph, downloader, parent, wheels, &installed, &name);
+        parent = Venv { user: &name, set: wheels, only: None, conda: &installed }.install(graph, downloader, parent);
     }
     let sources = variant.pinned(&package.owner(), &package.build.sources);
     let downloads = downloader.mount_sources(graph, &name, &sources);
@@ -101,7 +102,7 @@ fn files(
     let its = |part: &str| Topic::part(format!("its {part}"));
     let setting = |name: String, value: &str| Topic::Setting { name, value: value.to_owned() };
 
-    let (mut inputs, mut env) = (Assignments::default(), Env::of_base(variant));
+    let (mut inputs, mut env) = (Assignments::default(), Env::on(variant.base_image()));
     env.add_conda(environments, variant, Some(package));
     if let Some((_, wheels)) = variant.wheels(Some(&package.name)) {
         python::set_pip(&mut inputs, prefix, &Variables::new());

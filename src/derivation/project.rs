@@ -1,9 +1,10 @@
 //! Compiling the project, on top of `dev`.
 
-use super::model::{Derivation, FILES, File, Graph, Mount, Operation, Parent, StageId, Topic};
+use super::model::{File, Graph, Mount, Operation, StageId, Topic};
 use super::shell::Assignments;
-use super::{Inputs, Options, python, scripts, steps};
+use super::{Inputs, Options, files, python, scripts, ship, steps};
 use crate::lockfile::Owner;
+use crate::manifest::tools::TOOLS;
 use crate::resolve::PinnedSource;
 use crate::resolve::environment::{PROJECT_PREFIX, Project};
 use crate::types::digest::Digest;
@@ -32,9 +33,9 @@ pub fn compile(graph: &mut Graph, inputs: Inputs<'_>, dev: StageId, options: Opt
     let mut compiled = Compiled::default();
     let Some(project) = &environment.project else { return compiled };
 
-    let files = project.files.as_ref().map(|_| sort_files(graph, inputs, dev, options.files));
+    let files = project.files.as_ref().map(|_| files::of_project(graph, environment, dev, options.files));
     if let Some(files) = files {
-        compiled.operations.push(Operation::copy(files, "/sorted/compile/", "/src/"));
+        compiled.operations.push(Operation::copy(files, &format!("{}/", files::SORTED), "/src/"));
         if environment.suites.values().any(|suite| !suite.paths.is_empty()) {
             compiled.suite_files = Some(files);
         }
@@ -49,21 +50,8 @@ pub fn compile(graph: &mut Graph, inputs: Inputs<'_>, dev: StageId, options: Opt
         None => compiled.operations.push(run("compile", mounts)),
         Some(name) => compiled.operations.extend(incremental(graph, name, files, mounts)),
     }
+    compiled.operations.extend(project.makes_wheels().then(|| ship::try_wheels(graph, inputs, project)));
     compiled
-}
-
-/// The stage `project-files`.
-fn sort_files(graph: &mut Graph, inputs: Inputs<'_>, dev: StageId, tree: Option<Digest>) -> StageId {
-    let mut variables = Assignments::default();
-    let paths = inputs.variant.environment.suites.values().flat_map(|suite| &suite.paths);
-    variables.array(Topic::part("the suites' paths"), "suite_paths", paths);
-    let operations = [
-        Operation::write(FILES, variables.into_file("inputs.sh")),
-        Operation::Project(tree),
-        Operation::run(&["bash", "/run/envgen/scripts/files.sh"], [scripts::mount(graph, "files", scripts::OWN)]),
-    ];
-    let comment = "The project's files, with modes and times that are the same in every checkout.";
-    graph.add(Derivation::new("project-files", Parent::Stage(dev), operations).comment(comment))
 }
 
 /// What the project's scripts get beyond the variables of `dev`.
@@ -74,6 +62,10 @@ pub fn variables(Inputs { variant, prefixes, .. }: Inputs<'_>) -> Assignments {
     variables.array(Topic::Derived, "prefixes", prefixes.of_all(&packages));
     if variant.wheels(None).is_some() {
         python::set_pip(&mut variables, PROJECT_PREFIX, &variant.environment.env);
+    }
+    if let Some(version) = variant.environment.project.as_ref().and_then(|project| project.version.as_ref()) {
+        let topic = Topic::Setting { name: "the project's version".to_owned(), value: version.clone() };
+        TOOLS.version.variables.iter().for_each(|variable| variables.export(topic.clone(), variable, version));
     }
     variables
 }
@@ -99,7 +91,7 @@ pub fn run(action: &str, mounts: Vec<Mount>) -> Operation {
 
 fn incremental(graph: &mut Graph, name: Digest, files: Option<StageId>, mut mounts: Vec<Mount>) -> [Operation; 2] {
     mounts.push(scripts::mount(graph, "incremental", "/run/envgen/incremental"));
-    mounts.extend(files.map(|files| Mount::bind(files, "/sorted/compile", "/run/envgen/files")));
+    mounts.extend(files.map(|files| Mount::bind(files, files::SORTED, "/run/envgen/files")));
     for folder in ["src", "build"] {
         mounts.push(Mount::Cache { id: format!("envgen-{}-{folder}", name.short()), target: format!("/{folder}") });
     }

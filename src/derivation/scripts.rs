@@ -5,7 +5,7 @@ use std::sync::{LazyLock, OnceLock};
 
 use include_dir::{Dir, include_dir};
 
-use super::model::{Derivation, FILES, File, Graph, Mount, StageId, Topic};
+use super::model::{Derivation, FILES, File, Graph, Mount, Operation, StageId, Topic};
 use super::shell::Assignments;
 use crate::ecosystem::gpu::NVIDIA;
 
@@ -59,5 +59,17 @@ pub(super) fn mount(graph: &mut Graph, folder: &str, target: &str) -> Mount {
 
 /// Mounts the stage `steps-USER`, with these files.
 pub(super) fn steps(graph: &mut Graph, user: &str, files: Vec<File>) -> Mount {
-    Mount::bind(graph.add(Derivation::of_files(format!("steps-{user}"), files)), FILES, STEPS)
+    let name = format!("steps-{user}");
+    Mount::bind(graph.shared(&name, |_| Derivation::of_files(&name, files)), FILES, STEPS)
+}
+
+/// Runs one of those that are mounted at [`OWN`].
+pub(super) fn run(script: &str, mounts: impl IntoIterator<Item = Mount>) -> Operation {
+    Operation::run(&["bash", &format!("{OWN}/{script}")], mounts)
+}
+
+/// Runs the `script` of an image's table.
+pub(super) fn as_root(graph: &mut Graph, table: &str, script: &str) -> Operation {
+    let file = File::new("script.sh", Topic::part(format!("the script of [{table}]")), script);
+    run("system.sh", [mount(graph, "system", OWN), steps(graph, table, vec![file])])
 }

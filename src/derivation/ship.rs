@@ -2,22 +2,18 @@
 
 use std::fmt::Write as _;
 
-use super::capabilities::{capabilities, is_for_gpus};
-use super::env::Env;
 use super::model::{Derivation, File, Graph, Mount, Operation, Parent, StageId, Topic};
 use super::shell::Assignments;
-use super::{Inputs, Stage, conda, debs, dev, project, scripts, steps};
+use super::wheel::{self, WithWheels};
+use super::{Inputs, Stage, debs, env, project, runtime, scripts, steps};
 use crate::ecosystem::gpu::NVIDIA;
 use crate::lockfile::Role;
+use crate::manifest::tools::TOOLS;
 use crate::resolve::environment::{PROJECT_PREFIX, Package, Project, Steps};
 use crate::resolve::{CondaEnvironment, LockedVariant};
 
 fn topic() -> Topic {
     Topic::part("how it is shipped")
-}
-
-fn run(script: &str, mounts: &[Mount]) -> Operation {
-    Operation::run(&["bash", &format!("{}/{script}", scripts::OWN)], mounts.iter().cloned())
 }
 
 pub fn derive(
@@ -28,27 +24,51 @@ pub fn derive(
     build: StageId,
 ) -> [(Stage, StageId); 3] {
     let install = install(graph, inputs, project, build);
-    let mounts = [scripts::mount(graph, "ship", scripts::OWN), scripts::steps(graph, "ship", files(inputs, project))];
-    let runtime = runtime(graph, inputs, project, install, &mounts);
+    let mut files = vec![variables(inputs, project), File::new("report.txt", topic(), report(inputs, project))];
+    files.extend(project.artifacts.smoke.iter().map(|script| File::new("smoke.sh", topic(), &**script)));
+    let mounts = [scripts::mount(graph, "ship", scripts::OWN), scripts::steps(graph, "ship", files)];
+    let run = |script: &str, more: &[Mount]| scripts::run(script, [&mounts, more].concat());
 
     let packager = debs::install(graph, inputs.variant.lock, inputs.downloader, &project.artifacts.tools, "packager");
-    let with_tools = [&mounts[..], &[Mount::bind(packager, "/usr/bin", "/run/envgen/tools")]].concat();
-    let bundle = Derivation::new("bundle", Parent::Stage(install), [run("bundle.sh", &with_tools)]);
+    let operation = run("bundle.sh", &[Mount::bind(packager, "/usr/bin", "/run/envgen/tools")]);
+    let bundle = Derivation::new("bundle", Parent::Stage(install), [operation]);
     let bundle = graph.add(bundle.comment("The project's files, with the libraries that they need beside them."));
-    let operations = [Operation::copy(bundle, "/bundle/", "/bundle/"), run("smoke.sh", &mounts)];
+    let with_wheels = wheel::install(graph, inputs, project, bundle);
+
+    let for_runtime = with_wheels.as_ref().map(|wheels| wheels.stage).filter(|_| project.image.has_python);
+    let operation = run("collect.sh", for_runtime.map(|_| Mount::bind(bundle, "/bundle", "/bundle")).as_slice());
+    let files = graph.add(Derivation::new("runtime-files", Parent::Stage(install), [operation]));
+    let runtime = runtime::derive(graph, inputs, project, files, for_runtime);
+
+    let copy = Operation::copy(bundle, "/bundle/", "/bundle/");
+    let mut operations = vec![copy.clone(), run("load.sh", &[])];
+    let with_wheels = with_wheels.filter(|_| project.makes_wheels() && project.artifacts.smoke.is_some());
+    if project.artifacts.smoke.is_some() && with_wheels.is_none() {
+        operations.push(run("smoke.sh", &[]));
+    }
     let smoke = Derivation::new("smoke", Parent::Stage(bare(graph, inputs.variant, base, &mounts[0])), operations);
-    let smoke = graph.add(smoke.comment("They must load on the bare base, and from another folder."));
+    let mut smoke = graph.add(smoke.comment("They must load on the bare base, and from another folder."));
+    if let Some(WithWheels { stage, modules }) = with_wheels {
+        let operations = [copy, Operation::copy(smoke, "/artifacts/", "/artifacts/"), run("smoke.sh", &modules)];
+        smoke = graph.add(Derivation::new("smoke-wheel", Parent::Stage(stage), operations));
+    }
     let artifacts = Derivation::new("artifacts", Parent::Scratch(None), [Operation::copy(smoke, "/artifacts/", "/")]);
     let artifacts = graph.add(artifacts.comment("The project's files alone, for use outside an image."));
     [(Stage::Install, install), (Stage::Runtime, runtime), (Stage::Artifacts, artifacts)]
 }
 
+/// Repairs the wheels as soon as they are built, and installs them for the suites.
+pub fn try_wheels(graph: &mut Graph, inputs: Inputs<'_>, project: &Project) -> Operation {
+    let steps = scripts::steps(graph, "wheel", vec![bundling(inputs, project).into_file("inputs.sh")]);
+    scripts::run("try.sh", [scripts::mount(graph, "ship", scripts::OWN), steps])
+}
+
 /// The base without what a base image adds to the Essential packages, such as CUDA.
-fn bare(graph: &mut Graph, variant: LockedVariant<'_>, base: StageId, scripts: &Mount) -> StageId {
+fn bare(graph: &mut Graph, variant: LockedVariant<'_>, base: StageId, own: &Mount) -> StageId {
     if variant.base_image().is_none() {
         return base;
     }
-    let files = Derivation::new("bare-files", Parent::Stage(base), [run("bare.sh", std::slice::from_ref(scripts))]);
+    let files = Derivation::new("bare-files", Parent::Stage(base), [scripts::run("bare.sh", [own.clone()])]);
     let files = graph.add(files);
     graph.add(debs::system("bare", variant, files, "/rootfs/").comment("The base image's Essential packages."))
 }
@@ -66,44 +86,8 @@ fn install(graph: &mut Graph, inputs: Inputs<'_>, project: &Project, build: Stag
     graph.add(Derivation::new("install", Parent::Stage(build), [run]).comment(comment))
 }
 
-fn runtime(graph: &mut Graph, inputs: Inputs<'_>, project: &Project, install: StageId, mounts: &[Mount]) -> StageId {
-    let Inputs { variant, downloader, prefixes } = inputs;
-    let mut env = Env::of_base(variant);
-    let mut environments = variant.conda(None);
-    environments.retain(|environment| !environment.to_run.is_empty());
-    environments.iter().for_each(|environment| env.add_programs(environment));
-    let activation = conda::activation(&environments);
-    activation.iter().for_each(|script| env.add("BASH_ENV", script.clone()));
-    env.add("PATH", format!("{PROJECT_PREFIX}/bin"));
-    variant.environment.dev_packages().into_iter().for_each(|package| env.add_all(&package.runtime.env, prefixes));
-    env.add_all(&variant.environment.env, prefixes);
-    env.add_all(&project.runtime.env, prefixes);
-    if let Some(capabilities) = runtime_capabilities(variant, project) {
-        env.add(&NVIDIA.variables.capabilities, capabilities);
-    }
-
-    let files = graph.add(Derivation::new("runtime-files", Parent::Stage(install), [run("collect.sh", mounts)]));
-    let parent = debs::install(graph, variant.lock, downloader, &project.debs, "apt-runtime");
-    let mut operations = vec![Operation::copy(files, "/rootfs/", "/"), run("settle.sh", &mounts[..1])];
-    operations.extend(dev::describe(graph, inputs, &Stage::Runtime, &project.debs));
-    operations.extend(env.finish().map(|(variable, value)| Operation::Env(variable.to_owned(), value)));
-    operations.extend([Operation::User("1000:1000".to_owned()), Operation::Workdir("/home/envgen".to_owned())]);
-    operations.extend(activation.into_iter().flat_map(conda::entrypoint));
-    graph.add(
-        Derivation::new("runtime", Parent::Stage(parent), operations).comment("The project, and only what it loads."),
-    )
-}
-
-/// `None` if nothing says that the image is for GPUs.
-fn runtime_capabilities(variant: LockedVariant<'_>, project: &Project) -> Option<String> {
-    let variable = NVIDIA.variables.capabilities.as_str();
-    let is_chosen = [&variant.environment.env, &project.runtime.env].iter().any(|env| env.contains_key(variable));
-    (is_chosen || is_for_gpus(variant)).then(|| capabilities(variant, Some(&project.runtime.env)))
-}
-
-/// What `scripts/ship/common.sh` reads.
-fn files(inputs: Inputs<'_>, project: &Project) -> Vec<File> {
-    let Inputs { variant, prefixes, .. } = inputs;
+/// What `scripts/ship/relocate.sh` reads.
+fn bundling(Inputs { variant, prefixes, .. }: Inputs<'_>, project: &Project) -> Assignments {
     let (packages, mut variables) = (variant.environment.dev_packages(), Assignments::default());
     let environments = variant.conda(None);
     let prefix_of = |role: Role| environments.iter().filter(move |one| one.role == role).map(CondaEnvironment::prefix);
@@ -113,16 +97,37 @@ fn files(inputs: Inputs<'_>, project: &Project) -> Vec<File> {
         prefix_of(Role::Libraries).chain(prefixes.of_all(&packages).map(str::to_owned)),
     );
     variables.array(Topic::Derived, "compiler", prefix_of(Role::Compiler));
-    variables.array(topic(), "run_conda", environments.iter().flat_map(|one| &one.to_run).map(|file| &file.name));
-    variables.rows(Topic::Derived, "run_debs", [variant.lock.installed(&project.debs).keys()]);
     // Each row is a prefix, and what to keep if anything of that prefix is kept.
     let keeps = packages.iter().map(|package| (prefixes.of(&package.name), &package.runtime));
     let keeps = keeps.chain([(PROJECT_PREFIX, &project.runtime)]);
     let rows =
         keeps.flat_map(|(prefix, runtime)| runtime.keep.iter().map(|path| [prefix.to_owned(), prefixes.fill(path)]));
     variables.rows(topic(), "keep", rows);
+    variables.array(topic(), "bundle", &project.artifacts.bundle);
+    variables.array(topic(), "system", &project.artifacts.system);
+    if variant.wheels(None).is_some() {
+        variables.set(Topic::Derived, "venv", &TOOLS.python.home);
+    }
+    if let Some(glibc) = &project.artifacts.ceiling {
+        variables.set(topic(), "policy", &format!("manylinux_{}_{}", glibc.number(0), glibc.number(1)));
+    }
+    variables
+}
+
+/// That, and what `collect.sh` reads.
+fn variables(inputs: Inputs<'_>, project: &Project) -> File {
+    let (Inputs { variant, prefixes, .. }, mut variables) = (inputs, bundling(inputs, project));
+    let environments = variant.conda(None);
+    variables.array(topic(), "run_conda", environments.iter().flat_map(|one| &one.to_run).map(|file| &file.name));
+    variables.rows(Topic::Derived, "run_debs", [variant.lock.installed(&project.debs).keys()]);
+    if let Some((_, set)) = variant.wheels(None).filter(|_| project.image.has_python) {
+        variables.set(Topic::Derived, "with_python", "yes");
+        let folders =
+            wheel::packages_with_modules(variant).map(|package| env::modules(prefixes.of(&package.name), set));
+        variables.array(Topic::Derived, "modules", folders);
+    }
     // Each row is a library of the driver that `runtime` would not be given, and the setting that would bring it.
-    let asked = runtime_capabilities(variant, project).unwrap_or_else(|| NVIDIA.default_capabilities.clone());
+    let asked = runtime::driver_capabilities(variant, project).unwrap_or_else(|| NVIDIA.default_capabilities.clone());
     let mut withheld = Vec::new();
     for (capability, libraries) in &NVIDIA.capabilities {
         if !asked.split(',').any(|name| name == "all" || name == capability) {
@@ -131,12 +136,7 @@ fn files(inputs: Inputs<'_>, project: &Project) -> Vec<File> {
         }
     }
     variables.rows(Topic::Derived, "withheld", withheld);
-    variables.array(topic(), "bundle", &project.artifacts.bundle);
-    variables.array(topic(), "system", &project.artifacts.system);
-
-    let mut files = vec![variables.into_file("inputs.sh"), File::new("report.txt", topic(), report(inputs, project))];
-    files.extend(project.artifacts.smoke.iter().map(|script| File::new("smoke.sh", topic(), &**script)));
-    files
+    variables.into_file("inputs.sh")
 }
 
 /// Versions and flags, for the user of an artifact to paste into a bug report.

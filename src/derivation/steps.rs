@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use super::model::{File, Graph, Mount, Topic};
 use super::shell::Assignments;
 use super::{Prefixes, env, scripts};
-use crate::resolve::PinnedSource;
 use crate::resolve::environment::{Flag, Steps};
+use crate::resolve::{Content, PinnedSource};
 use crate::types::digest::to_label;
 use crate::types::name::Name;
 
@@ -24,14 +24,17 @@ impl Prefixes {
 }
 
 /// The mounts of a build of `user`, with these files.
-pub fn mounts(graph: &mut Graph, user: &str, files: Vec<File>, downloads: Option<Mount>) -> Vec<Mount> {
+pub fn mounts(graph: &mut Graph, user: &str, files: Vec<File>, sources: Vec<Mount>) -> Vec<Mount> {
     let own = [Mount::Jobs, scripts::mount(graph, "build", scripts::OWN), scripts::steps(graph, user, files)];
-    own.into_iter().chain(downloads).collect()
+    own.into_iter().chain(sources).collect()
 }
 
 pub fn set_sources(inputs: &mut Assignments, topic: Topic, sources: &[PinnedSource]) {
-    let row =
-        |source: &PinnedSource| [to_label(source.format), source.download.sha256.to_string(), source.dest.clone()];
+    let row = |source: &PinnedSource| {
+        let kind =
+            if let Content::Download(_, format) = source.content { to_label(format) } else { "folder".to_owned() };
+        [kind, source.digest().to_string(), source.dest.clone()]
+    };
     inputs.rows(topic, "sources", sources.iter().map(row));
 }
 

@@ -2,6 +2,7 @@
 
 pub mod abi_policy;
 pub mod base_image;
+pub mod cmake;
 pub mod conda;
 pub mod deb;
 pub mod distro;

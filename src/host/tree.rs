@@ -143,6 +143,11 @@ pub fn read(root: &Path, selector: &Selector) -> Result<Files> {
     Ok(files)
 }
 
+/// `None` if there are none.
+pub fn hash(files: &Files) -> Option<Digest> {
+    (!files.is_empty()).then(|| Digest::of_document(files))
+}
+
 /// The paths at which two lists differ, for people to read.
 pub fn changes(old: &Files, new: &Files) -> Vec<String> {
     let paths = old.keys().filter(|path| !new.contains_key(*path)).chain(new.keys());

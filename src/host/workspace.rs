@@ -10,16 +10,17 @@ use crate::ecosystem::dockerignore::Dockerignore;
 use crate::host::cache::write_atomically;
 use crate::host::file_lock::{self, Access};
 use crate::host::progress::Progress;
-use crate::host::tree;
+use crate::host::{git, tree};
 use crate::lockfile::Lock;
 use crate::manifest::catalog::Tree;
 use crate::manifest::image::Image;
 use crate::manifest::recipe::{self, Folder};
 use crate::manifest::selector::{FileRules, Selector};
 use crate::manifest::settings::{self, Settings};
+use crate::types::digest::Digest;
 use crate::types::document::Document;
 use crate::types::error::{Error, Result, list};
-use crate::types::name::{Name, RelativePath};
+use crate::types::name::Name;
 
 pub struct Workspace {
     pub root: PathBuf,
@@ -135,6 +136,12 @@ impl Workspace {
         })
     }
 
+    /// None, if the folder is not there.
+    pub fn files(&self, rules: &FileRules) -> Result<tree::Files> {
+        let folder = self.root.join(&*rules.folder);
+        if folder.is_dir() { tree::read(&folder, &self.selector(rules)?) } else { Ok(tree::Files::new()) }
+    }
+
     pub fn lock_document(&self, image: &Name) -> Result<Option<Document>> {
         self.document(&lock_path(image), MAX_LOCK)
     }
@@ -243,8 +250,15 @@ impl Tree for Workspace {
         Ok(Some(folder))
     }
 
-    fn read(&self, path: &RelativePath) -> Result<Vec<u8>> {
-        read_bounded(&self.root.join(&**path), MAX_FILE)?
-            .ok_or_else(|| Error::invalid(format!("there is no file {path}")))
+    fn file(&self, path: &str) -> Result<Option<Vec<u8>>> {
+        read_bounded(&self.root.join(path), MAX_FILE)
+    }
+
+    fn hash(&self, rules: &FileRules) -> Result<Option<Digest>> {
+        Ok(tree::hash(&self.files(rules)?))
+    }
+
+    fn tags(&self) -> Result<Vec<String>> {
+        git::tags_of_checkout(&self.root)
     }
 }

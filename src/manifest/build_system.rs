@@ -30,6 +30,8 @@ pub struct BuildSystem {
     pub define: DefineSyntax,
     /// Whether it builds in `$BUILD_DIR`, and not among the sources.
     pub out_of_source: bool,
+    /// Whether it builds a Python project, whose own files say what it requires.
+    pub makes_wheels: bool,
     /// `build.sh`: the steps of a build that has no script of its own.
     #[serde(skip)]
     pub build: &'static str,

@@ -7,6 +7,8 @@ use std::rc::Rc;
 use include_dir::{Dir, DirEntry, include_dir};
 
 use crate::manifest::recipe::{FILE_NAME, Folder, Recipe};
+use crate::manifest::selector::FileRules;
+use crate::types::digest::Digest;
 use crate::types::document::Origin;
 use crate::types::error::{Error, Result};
 use crate::types::name::{Name, RelativePath};
@@ -17,7 +19,16 @@ static BUILT_IN: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/recipes");
 pub trait Tree {
     fn recipe_names(&self) -> Result<Vec<Name>>;
     fn recipe(&self, name: &Name) -> Result<Option<Folder>>;
-    fn read(&self, path: &RelativePath) -> Result<Vec<u8>>;
+    /// `None` if it is not there.
+    fn file(&self, path: &str) -> Result<Option<Vec<u8>>>;
+    /// The tree hash of a folder's files. `None` if it has none.
+    fn hash(&self, rules: &FileRules) -> Result<Option<Digest>>;
+    /// The git tags of the commit that it is, unchanged.
+    fn tags(&self) -> Result<Vec<String>>;
+
+    fn read(&self, path: &RelativePath) -> Result<Vec<u8>> {
+        self.file(path)?.ok_or_else(|| Error::invalid(format!("there is no file {path}")))
+    }
 }
 
 /// Reads a recipe when it is first asked for.
@@ -28,12 +39,18 @@ pub struct Catalog<'a> {
     read: RefCell<BTreeMap<Name, Option<Rc<Recipe>>>>,
     all: OnceCell<Result<Vec<Rc<Recipe>>>>,
     providers: OnceCell<Result<Vec<Rc<Recipe>>>>,
+    hashes: RefCell<BTreeMap<FileRules, Result<Option<Digest>>>>,
 }
 
 impl<'a> Catalog<'a> {
     pub fn new(tree: &'a dyn Tree, embedded: BTreeMap<Name, Folder>) -> Self {
-        let (virtual_names, read, all, providers) = Default::default();
-        Self { tree, embedded, virtual_names, read, all, providers }
+        let (virtual_names, read, all, providers, hashes) = Default::default();
+        Self { tree, embedded, virtual_names, read, all, providers, hashes }
+    }
+
+    /// [`Tree::hash`], which reads a folder once for all variants.
+    pub fn hash(&self, rules: &FileRules) -> Result<Option<Digest>> {
+        self.hashes.borrow_mut().entry(rules.clone()).or_insert_with(|| self.tree.hash(rules)).clone()
     }
 
     /// Hides the built-in recipes of these names, which a newer envgen may have gained.
@@ -142,7 +159,15 @@ impl Tree for Recipes {
         Ok(self.0.get(&**name).map(|text| Folder::from([(FILE_NAME.to_owned(), text.clone().into_bytes())])))
     }
 
-    fn read(&self, path: &RelativePath) -> Result<Vec<u8>> {
-        Err(Error::invalid(format!("there is no {path}")))
+    fn file(&self, _: &str) -> Result<Option<Vec<u8>>> {
+        Ok(None)
+    }
+
+    fn hash(&self, _: &FileRules) -> Result<Option<Digest>> {
+        Ok(None)
+    }
+
+    fn tags(&self) -> Result<Vec<String>> {
+        Ok(Vec::new())
     }
 }

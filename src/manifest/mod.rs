@@ -3,6 +3,7 @@
 pub mod build_system;
 pub mod catalog;
 pub mod image;
+pub mod libraries;
 pub mod recipe;
 pub mod script;
 pub mod selector;

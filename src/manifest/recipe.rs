@@ -101,6 +101,14 @@ pub struct Release {
     pub origin: Origin,
 }
 
+impl Release {
+    /// What its modules import. `None` if it installs none.
+    pub fn python_to_run(&self) -> Option<&[Conditional<Template>]> {
+        let listed = self.python.as_ref().and_then(|python| python.run.as_deref());
+        listed.or(self.build.makes_wheels().then_some(&[]))
+    }
+}
+
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct OptionSpec {

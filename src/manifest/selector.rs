@@ -11,7 +11,7 @@ use crate::manifest::tools::TOOLS;
 use crate::types::name::RelativePath;
 use crate::types::path_text::original;
 
-/// What `[project]` says about its files.
+/// Which files of a folder count: of the project's, or of one that is a source.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct FileRules {
     pub folder: RelativePath,
@@ -52,10 +52,15 @@ fn prefix(folder: &str) -> String {
 impl FileRules {
     /// `None` for a project that has only pinned sources.
     pub fn of(project: &Project) -> Option<Self> {
-        let folder = project.path.clone()?;
-        let mut exclude: BTreeSet<String> = project.exclude.iter().map(ToString::to_string).collect();
-        exclude.extend(TOOLS.own_files.iter().filter(|own| &*folder == "." || own.starts_with("**/")).cloned());
-        Some(Self { folder, exclude, include: project.include.iter().map(ToString::to_string).collect() })
+        let mut rules = Self::of_folder(project.path.clone()?);
+        rules.exclude.extend(project.exclude.iter().map(ToString::to_string));
+        rules.include.extend(project.include.iter().map(ToString::to_string));
+        Some(rules)
+    }
+
+    pub fn of_folder(folder: RelativePath) -> Self {
+        let own = TOOLS.own_files.iter().filter(|own| &*folder == "." || own.starts_with("**/"));
+        Self { exclude: own.cloned().collect(), folder, include: BTreeSet::new() }
     }
 }
 

@@ -59,6 +59,8 @@ pub struct Source {
     /// Leaves that package out if no file of it fits.
     #[serde(default)]
     pub optional: bool,
+    /// A folder of the workspace, in place of all keys above.
+    pub path: Option<RelativePath>,
     pub dest: Option<String>,
     pub when: Option<Condition>,
 }
@@ -89,6 +91,12 @@ pub struct Build {
     pub finish: Option<Script>,
     #[serde(default)]
     pub driver_stubs: bool,
+}
+
+impl Build {
+    pub fn makes_wheels(&self) -> bool {
+        self.system.is_some_and(|system| system.makes_wheels)
+    }
 }
 
 /// A flag by name. Without a value it is on or off, as its condition says.

@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::build_system::BuildSystem;
 use super::spec::Format;
 use super::toolchain::Family;
+use crate::ecosystem::conda::Spec;
 use crate::ecosystem::distro::Distro;
 use crate::ecosystem::python::Wheel;
 use crate::types::document::built_in;
@@ -35,6 +36,13 @@ pub struct Tools {
     pub on_demand: BTreeMap<Variable, Variable>,
     lists: BTreeMap<String, BTreeSet<Variable>>,
     pub gpu_variables: BTreeMap<Variable, GpuVariable>,
+    pub version: ProjectVersion,
+}
+
+#[derive(Deserialize)]
+pub struct ProjectVersion {
+    pub untagged: String,
+    pub variables: Vec<Variable>,
 }
 
 #[derive(Deserialize)]
@@ -72,6 +80,8 @@ pub struct Python {
     pub oldest: Version,
     pub pip: Wheel,
     pub build_env: BTreeMap<Variable, String>,
+    pub default_backend: BTreeSet<String>,
+    pub repair: BTreeSet<Spec>,
 }
 
 #[derive(Deserialize)]

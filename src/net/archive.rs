@@ -50,46 +50,57 @@ impl<'a> Archives<'a> {
         Ok(self.read[&id].clone())
     }
 
-    /// The package that has each of these libraries where the loader looks. The mirror's list of all files tells.
+    /// The package that has a path which ends in each of these. The mirror's list of all files tells.
     pub fn suppliers(
         &self,
         sources: SourceList<'_>,
         platform: Platform,
-        libraries: &BTreeSet<String>,
+        files: &BTreeSet<String>,
     ) -> Result<BTreeMap<String, String>> {
         let release =
             DistroRelease::of_distro(self.fetcher, sources.distro.archives(platform)[0].0, sources.suite.to_string());
         let (keyring, mut found) = (self.keyring(sources)?, BTreeMap::new());
-        let folders = match sources.distro {
-            Distro::Debian => components(sources).iter().map(|component| format!("{component}/")).collect(),
-            Distro::Ubuntu => vec![String::new()],
-        };
-        for folder in folders {
-            let path = format!("{folder}Contents-{}.gz", platform.arch());
+        let mut lists = Vec::new();
+        match sources.distro {
+            _ if files.is_empty() => {}
+            Distro::Ubuntu => lists.push(format!("Contents-{}.gz", platform.arch())),
+            Distro::Debian => {
+                // No library is for all processors, and that list is the longest.
+                let is_for_all = files.iter().any(|file| !file.contains(".so"));
+                for arch in [platform.arch()].into_iter().chain(is_for_all.then_some("all")) {
+                    lists.extend(components(sources).iter().map(|component| format!("{component}/Contents-{arch}.gz")));
+                }
+            }
+        }
+        for path in lists {
+            if path.ends_with("-all.gz") && !found.is_empty() {
+                break;
+            }
             let contents = release.consistently(|release| {
                 let listing = release.listing(&keyring)?;
                 release.open(&listing, listing.files.get_key_value(&path))
             });
-            let contents = contents?.take(MAX_CONTENTS);
-            for line in BufReader::new(contents).split(b'\n') {
+            for line in BufReader::new(contents?.take(MAX_CONTENTS)).split(b'\n') {
                 let line = line?;
                 let Some((path, packages)) = str::from_utf8(&line).ok().and_then(|line| line.rsplit_once(' ')) else {
                     continue;
                 };
-                if let Some((folder, name)) = path.trim_end().rsplit_once('/')
-                    && libraries.contains(name)
-                    && let Some(package) = packages.split(',').next().and_then(|first| first.rsplit('/').next())
+                let Some(package) = packages.split(',').next().and_then(|first| first.rsplit('/').next()) else {
+                    continue;
+                };
+                for (file, folder) in
+                    files.iter().filter_map(|file| Some((file, path.trim_end().strip_suffix(&**file)?)))
                 {
-                    // One in a folder of its own is a private copy, or one of several alternatives.
-                    let rank = (!folder.ends_with("-linux-gnu"), package.to_owned());
-                    found
-                        .entry(name.to_owned())
-                        .and_modify(|best| *best = rank.clone().min(std::mem::take(best)))
-                        .or_insert(rank);
+                    if folder.is_empty() || folder.ends_with('/') {
+                        // One in a folder of its own is a private copy, or one of several alternatives.
+                        let rank = (!folder.ends_with("-linux-gnu/"), folder.len(), package.to_owned());
+                        let best = found.entry(file.clone()).or_insert_with(|| rank.clone());
+                        *best = rank.min(std::mem::take(best));
+                    }
                 }
             }
         }
-        Ok(found.into_iter().map(|(library, (_, package))| (library, package)).collect())
+        Ok(found.into_iter().map(|(file, (.., package))| (file, package)).collect())
     }
 
     fn keyring(&self, sources: SourceList<'_>) -> Result<Keyring> {

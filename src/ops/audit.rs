@@ -1,20 +1,20 @@
 //! `audit`.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::Read as _;
+use std::io::{self, Cursor, Read};
+
+use zip::ZipArchive;
 
 use crate::build::GlobalContext;
 use crate::build::builder::{Builder, Settings};
 use crate::build::store::LocalImage;
 use crate::build::unit::BuildUnit;
 use crate::derivation::Stage;
-use crate::ecosystem::deb::SourceList;
 use crate::ecosystem::elf::{self, Elf};
 use crate::ecosystem::oci::{Entry, absolute};
 use crate::inspect::audit::{self, Node, Report, Root};
-use crate::lockfile::System;
 use crate::manifest::catalog::Catalog;
-use crate::net::Archives;
+use crate::resolve::environment::PROJECT_PREFIX;
 use crate::types::error::Result;
 use crate::types::text::verbatim;
 
@@ -28,9 +28,7 @@ pub fn audit(gctx: &GlobalContext<'_>, unit: &BuildUnit<'_>, settings: Settings<
     if missing.is_empty() {
         return Ok(report);
     }
-    let (System { distro, suite, components, .. }, keys) = (variant.system(), &manifest.base.keys);
-    let sources = SourceList { distro: *distro, suite, components, keys, repositories: &BTreeSet::new() };
-    let debs = Archives::new(gctx.fetcher, gctx.workspace).suppliers(sources, variant.platform, &missing);
+    let debs = unit.suppliers(gctx, &missing);
     let debs =
         debs.inspect_err(|error| gctx.warn(&format!("{error}, so no .deb package is suggested"))).unwrap_or_default();
     let catalog = Catalog::new(gctx.workspace, BTreeMap::new());
@@ -56,6 +54,7 @@ fn read(image: &LocalImage) -> Result<Root> {
                     let inside = format!("{}/", gone.trim_end_matches('/'));
                     root.nodes.retain(|path, _| *path != gone && !path.starts_with(&inside));
                 }
+                None if is_wheel(&entry) => added.extend(wheel(entry)?),
                 None => added.push((entry.path.clone(), node(entry)?)),
             }
             Ok(())
@@ -69,18 +68,40 @@ fn read(image: &LocalImage) -> Result<Root> {
     Ok(root)
 }
 
-fn node(mut entry: Entry<'_>) -> std::io::Result<Node> {
+fn node(mut entry: Entry<'_>) -> io::Result<Node> {
     if let Some(target) = entry.target.take() {
         return Ok(Node::Link(if entry.header.entry_type().is_hard_link() { absolute(&target) } else { target }));
     }
     if Root::wants_text(&entry.path) {
         return Ok(Node::Text(verbatim(&entry.bytes()?).into_owned()));
     }
+    binary(entry.content)
+}
+
+fn binary(mut content: impl Read) -> io::Result<Node> {
     let mut bytes = Vec::new();
-    entry.content.take(elf::MAGIC.len() as u64).read_to_end(&mut bytes)?;
+    content.by_ref().take(elf::MAGIC.len() as u64).read_to_end(&mut bytes)?;
     if bytes != elf::MAGIC {
         return Ok(Node::Other);
     }
-    entry.content.read_to_end(&mut bytes)?;
+    content.read_to_end(&mut bytes)?;
     Ok(Elf::parse(&bytes).map_or(Node::Other, Node::Elf))
+}
+
+fn is_wheel(entry: &Entry<'_>) -> bool {
+    entry.path.starts_with(PROJECT_PREFIX) && entry.path.ends_with(".whl") && entry.header.entry_type().is_file()
+}
+
+/// Its files, laid out under its own path as pip would install them.
+fn wheel(mut entry: Entry<'_>) -> io::Result<Vec<(String, Node)>> {
+    let bytes = entry.bytes()?;
+    let broken = |error| io::Error::other(format!("{} is no wheel: {error}", entry.path));
+    let (mut archive, mut nodes) = (ZipArchive::new(Cursor::new(bytes)).map_err(broken)?, Vec::new());
+    for index in 0..archive.len() {
+        let file = archive.by_index(index).map_err(broken)?;
+        let name = verbatim(file.name_raw()).into_owned();
+        let installed = [".data/platlib/", ".data/purelib/"].iter().find_map(|folder| Some(name.split_once(folder)?.1));
+        nodes.push((format!("{}/{}", entry.path, installed.unwrap_or(&name)), binary(file)?));
+    }
+    Ok(nodes)
 }

@@ -9,13 +9,12 @@ use std::rc::Rc;
 
 use crate::build::unit::BuildUnit;
 use crate::derivation::{Options, Stages};
-use crate::ecosystem::dockerignore::Dockerignore;
 use crate::host::git::Revision;
 use crate::host::tree::{self, Files};
 use crate::host::workspace::lock_path;
 use crate::lockfile::Lock;
+use crate::manifest::catalog::Tree as _;
 use crate::manifest::image::Image;
-use crate::manifest::selector::Selector;
 use crate::plan::Past;
 use crate::resolve::{self, Locked, Verdict};
 use crate::types::digest::Digest;
@@ -23,7 +22,6 @@ use crate::types::document::Document;
 use crate::types::error::{Error, Result};
 use crate::types::name::Name;
 use crate::types::platform::Platform;
-use crate::types::text::{decode, normalise};
 
 pub struct Commit {
     revision: Revision,
@@ -84,9 +82,6 @@ impl Then<'_> {
 impl<'a> History<'a> {
     /// `units` are the variants of today.
     pub fn derive(Commit { revision, images, .. }: &'a Commit, units: &[BuildUnit<'_>]) -> Result<Self> {
-        // If it was broken, more files count as changed.
-        let dockerignore = normalise(&decode(&revision.file(".dockerignore")?.unwrap_or_default()));
-        let dockerignore = Dockerignore::parse(&dockerignore).unwrap_or_default();
         let now: BTreeMap<_, _> = units.iter().map(|unit| (unit.place(), unit)).collect();
 
         let mut history = Self { variants: BTreeMap::new(), reusable: BTreeSet::new() };
@@ -99,7 +94,7 @@ impl<'a> History<'a> {
                 (tree, files) = match trees.entry((rules, now.files)) {
                     Entry::Occupied(known) => known.into_mut(),
                     Entry::Vacant(place) => {
-                        let tree = revision.files(Selector::new(rules, dockerignore.clone()), &now.tree)?;
+                        let tree = revision.files(rules, &now.tree)?;
                         let files = Some(Digest::of_document(&tree));
                         place.insert((Rc::new(tree), files))
                     }

@@ -8,7 +8,8 @@ use walkdir::WalkDir;
 
 use crate::build::GlobalContext;
 use crate::host::cache::write_atomically;
-use crate::manifest::catalog::Catalog;
+use crate::host::git;
+use crate::manifest::catalog::{Catalog, Tree as _};
 use crate::manifest::recipe::FILE_NAME;
 use crate::manifest::spec::Format;
 use crate::net::decompress;
@@ -17,11 +18,10 @@ use crate::types::digest::to_label;
 use crate::types::error::{Error, Result};
 use crate::types::location::Location;
 use crate::types::name::Name;
-use crate::types::text::decode;
-use crate::types::text::normalise;
+use crate::types::text::{decode, normalise};
 
-/// Other people's code, whose CMake files look for things that the project may not need.
-const VENDORED: [&str; 7] = ["3rdparty", "deps", "extern", "external", "third-party", "third_party", "vendor"];
+/// What marks a build folder of CMake or Meson, and a virtual environment.
+const MADE_BY_TOOLS: [&str; 3] = ["CMakeCache.txt", "meson-private", "pyvenv.cfg"];
 
 fn create(gctx: &GlobalContext<'_>, path: String, text: impl FnOnce() -> Result<String>) -> Result<String> {
     let file = gctx.workspace.root.join(&path);
@@ -34,38 +34,42 @@ fn create(gctx: &GlobalContext<'_>, path: String, text: impl FnOnce() -> Result<
 
 /// Returns the path of the new file.
 pub fn image(gctx: &GlobalContext<'_>, name: &Name) -> Result<String> {
-    let root = &gctx.workspace.root;
-    let (mut exclude, mut text) = (BTreeSet::new(), String::new());
-    // The usual name, for a build folder that is yet to be made.
-    exclude.extend((!root.join("build").exists()).then(|| "build".to_owned()));
-    let mut walk = WalkDir::new(root).min_depth(1).sort_by_file_name().into_iter();
+    create(gctx, format!("images/{name}.toml"), || {
+        let root = &gctx.workspace.root;
+        let (files, leftovers) = list(root)?;
+        let read = |path: &str| normalise(&decode(&gctx.workspace.file(path).ok().flatten().unwrap_or_default()));
+        let source = init::Source { files: &files, read: &read };
+        let checkout = init::Checkout { source, leftovers, has_git: root.ancestors().any(git::is_checkout) };
+        let draft = init::image(checkout, Catalog::new(gctx.workspace, BTreeMap::new()).all()?)?;
+        draft.chosen.iter().for_each(|choice| gctx.say(&format!("- {choice}")));
+        draft.unplaced.iter().for_each(|problem| gctx.warn(problem));
+        Ok(draft.text)
+    })
+}
+
+/// The project's files, and globs of what builds have left among them.
+fn list(root: &Path) -> Result<(BTreeSet<String>, BTreeSet<String>)> {
+    let (mut files, mut leftovers) = (BTreeSet::new(), BTreeSet::new());
+    let mut walk = WalkDir::new(root).min_depth(1).into_iter();
     while let Some(entry) = walk.next() {
         let entry = entry.map_err(|error| Error::failed(error.to_string()))?;
-        let (path, name) = (entry.path(), entry.file_name().to_string_lossy());
-        if entry.file_type().is_dir() {
-            let is_build = path.join("CMakeCache.txt").exists();
-            if is_build && let Ok(path) = path.strip_prefix(root) {
-                exclude.insert(path.display().to_string());
-            }
-            if is_build || name.starts_with('.') || VENDORED.contains(&&*name) {
-                walk.skip_current_dir();
-            }
-        } else if entry.file_type().is_file()
-            && (name == "CMakeLists.txt" || name.ends_with(".cmake") && !name.starts_with("Find"))
-        {
-            text.extend([&*normalise(&decode(&fs::read(path)?)), "\n"]);
+        let path = entry.path().strip_prefix(root).unwrap_or(entry.path()).to_string_lossy().into_owned();
+        if !entry.file_type().is_dir() {
+            files.insert(path);
+        } else if MADE_BY_TOOLS.iter().any(|marker| entry.path().join(marker).exists()) {
+            leftovers.insert(globset::escape(&path));
+            walk.skip_current_dir();
+        } else if entry.file_name() == ".git" {
+            walk.skip_current_dir();
         }
     }
+    // The usual name, for a build folder that is yet to be made.
+    leftovers.extend((!root.join("build").exists()).then(|| "build".to_owned()));
     // CMake refuses a cache that was made in another folder.
-    if root.join("CMakeCache.txt").exists() {
-        exclude.extend(["CMakeCache.txt", "**/CMakeFiles"].map(str::to_owned));
+    if files.contains("CMakeCache.txt") {
+        leftovers.extend(["CMakeCache.txt", "**/CMakeFiles"].map(str::to_owned));
     }
-    let cmake = root.join("CMakeLists.txt").exists().then_some(&*text);
-    if cmake.is_none() {
-        gctx.warn("there is no CMakeLists.txt here, so the image has no project");
-    }
-    let catalog = Catalog::new(gctx.workspace, BTreeMap::new());
-    create(gctx, format!("images/{name}.toml"), || init::image(cmake, &exclude, catalog.all()?))
+    Ok((files, leftovers))
 }
 
 pub fn recipe(gctx: &GlobalContext<'_>, name: &Name, location: &Location) -> Result<String> {

@@ -4,6 +4,7 @@ pub mod audit;
 pub mod build;
 pub mod cache;
 pub mod ci;
+mod device_code;
 pub mod doctor;
 pub mod fetch;
 pub mod graph;

@@ -25,7 +25,7 @@ pub fn shell(
     place: Place<'_>,
     command: &[String],
 ) -> Result<Option<i32>> {
-    let (variant, mut builder) = (unit.variant, Builder::new(gctx, unit, settings)?);
+    let (variant, mut builder) = (unit.variant, Builder::new(gctx, unit, Settings { keeps_log: true, ..settings })?);
     let after = |words: &[&str]| {
         let own = command.iter().map(String::as_str).chain(command.is_empty().then_some("bash"));
         words.iter().copied().chain(own).map(str::to_owned).collect()

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::Instant;
 
+use super::device_code;
 use crate::build::GlobalContext;
 use crate::build::builder::{Builder, Settings};
 use crate::build::engine::{Engine, Gpus, Resources, Run, TOOLKIT_HELP};
@@ -55,6 +56,7 @@ pub fn test(
     if options.record {
         unit.check_files(gctx.workspace)?;
     }
+    device_code::check(gctx, unit, builder.engine, &image)?;
     let gpus = Gpus::find();
     let mut results = Vec::new();
     for (name, suite) in suites {

@@ -53,11 +53,12 @@ fn conda_url(package: &conda::Package) -> String {
 }
 
 /// The conda packages in `dev`, or else those that `runtime` may have files of. Two sets can have one name.
-fn conda_files<'a>(variant: LockedVariant<'a>, is_dev: bool) -> BTreeMap<String, &'a conda::Package> {
+fn conda_files<'a>(variant: LockedVariant<'a>, is_dev: bool, has_python: bool) -> BTreeMap<String, &'a conda::Package> {
     let mut files = Vec::new();
     for CondaEnvironment { role, packages, .. } in variant.conda(None) {
         let is_shipped = |file: &&conda::Package| match role {
             Role::Compiler => CONDA.compiler_runtime.contains(&file.name),
+            Role::Python => has_python,
             _ => role == Role::Libraries,
         };
         files.extend(packages.into_iter().filter(|file| is_dev || is_shipped(file)));
@@ -79,13 +80,14 @@ fn sources(variant: LockedVariant<'_>, package: &Package) -> Vec<PinnedSource> {
 
 fn package_url(variant: LockedVariant<'_>, package: &Package) -> String {
     let checksums: Vec<String> =
-        sources(variant, package).iter().map(|source| format!("sha256:{}", source.download.sha256)).collect();
+        sources(variant, package).iter().map(|source| format!("sha256:{}", source.digest())).collect();
     let qualifier = if checksums.is_empty() { String::new() } else { format!("?checksum={}", checksums.join("%2C")) };
     format!("pkg:generic/{}@{}{qualifier}", package.name, encode(&package.version.to_string()))
 }
 
 fn references(sources: &[PinnedSource]) -> Vec<Value> {
-    let reference = |PinnedSource { download, .. }: &PinnedSource| {
+    let reference = |source: &PinnedSource| {
+        let download = source.download()?;
         Some(json!({ "type": "distribution", "url": download.locations.first()?, "hashes": hashes(download.sha256) }))
     };
     sources.iter().filter_map(reference).collect()
@@ -109,8 +111,10 @@ fn package_component(stages: &Stages<'_>, package: &Package) -> Value {
         "externalReferences": references(&sources),
         "properties": facts.map(|(name, value)| json!({ "name": format!("envgen:{name}"), "value": value })).collect::<Vec<_>>(),
     });
-    if let [only] = &sources[..] {
-        component["hashes"] = hashes(only.download.sha256);
+    if let [only] = &sources[..]
+        && let Some(download) = only.download()
+    {
+        component["hashes"] = hashes(download.sha256);
     }
     if !license.is_empty() {
         component["licenses"] = json!([{ "expression": license }]);
@@ -142,7 +146,9 @@ pub fn cyclonedx(image: &Name, stages: &Stages<'_>, stage: &str, deb_set: &str) 
     let (variant, lock) = (stages.variant, stages.variant.lock);
     let (system, installed, packages) = (variant.system(), lock.installed(deb_set), variant.environment.dev_packages());
     let mut groups: Vec<Group<'_>> = lock.chain(deb_set).map(|(id, _)| Group::Debs(id)).collect();
-    if deb_set == variant.environment.dev {
+    let has_python = variant.environment.project.as_ref().is_some_and(|project| project.image.has_python);
+    // Only pip knows which of them `runtime` takes.
+    if deb_set == variant.environment.dev || has_python {
         groups.extend(variant.wheels(None).map(|(id, _)| Group::Wheels(id)));
     }
     // A set replaces the packages of the same names under it.
@@ -150,7 +156,7 @@ pub fn cyclonedx(image: &Name, stages: &Stages<'_>, stage: &str, deb_set: &str) 
     for file in lock.files(groups) {
         file.package().map(|(kind, name, _)| files.entry((Reverse(kind), name)).or_insert(file));
     }
-    let conda = conda_files(variant, stage == Stage::Dev.to_string());
+    let conda = conda_files(variant, stage == Stage::Dev.to_string(), has_python);
     let files = files.into_values().chain(conda.values().copied().map(PinnedFile::Conda));
     let (urls, files): (Vec<String>, Vec<Value>) = files.filter_map(|file| solved(file, system)).unzip();
     let components: Vec<Value> =

@@ -48,6 +48,8 @@ pub struct Environment {
     /// What code is compiled for, unless that is the base's.
     pub glibc: Option<Version>,
     pub env: Variables,
+    /// That of `[system]`.
+    pub script: Option<Script>,
     pub project: Option<Project>,
     pub suites: BTreeMap<Name, TestSuite>,
     pub trace: Trace,
@@ -139,6 +141,14 @@ pub enum SourceKind {
     File { urls: Vec<Location>, sha256: Option<Digest>, format: Format },
     Git(Revision),
     Conda(conda::Source),
+    Folder(Folder),
+}
+
+/// A folder of the workspace. Like the project's files, it is in keys and not in the lock.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Folder {
+    pub rules: FileRules,
+    pub tree: Digest,
 }
 
 impl SourceKind {
@@ -167,10 +177,36 @@ pub struct Project {
     pub files: Option<FileRules>,
     pub build: Steps,
     pub install: Option<Script>,
+    /// What its build is told, if it asks.
+    pub version: Option<String>,
     /// The deb set of `runtime`.
     pub debs: String,
     pub runtime: Runtime,
+    pub image: RuntimeImage,
+    /// `None` unless its wheels are installed outside `dev`.
+    pub python: Option<Interpreter>,
     pub artifacts: Artifacts,
+}
+
+impl Project {
+    pub fn makes_wheels(&self) -> bool {
+        self.build.system.is_some_and(|system| system.makes_wheels)
+    }
+}
+
+/// What only an image says about `runtime`.
+pub struct RuntimeImage {
+    pub has_python: bool,
+    pub script: Option<Script>,
+    pub entrypoint: Option<Vec<Prefixed>>,
+    pub command: Option<Vec<Prefixed>>,
+}
+
+/// Where the project's wheels are installed as their users would have them.
+pub struct Interpreter {
+    pub debs: String,
+    /// They are met by `dev`'s pins.
+    pub requirements: BTreeSet<String>,
 }
 
 pub struct Runtime {
@@ -184,6 +220,8 @@ pub struct Artifacts {
     pub bundle: BTreeSet<String>,
     pub system: BTreeSet<String>,
     pub smoke: Option<Script>,
+    /// The glibc of the manylinux policy that wheels must meet.
+    pub ceiling: Option<Version>,
 }
 
 pub struct TestSuite {
@@ -246,6 +284,14 @@ impl Environment {
         let project = self.project.iter().map(|project| (Owner::Project, &project.build.sources[..]));
         let suites = self.suites.iter().map(|(name, suite)| (Owner::Suite(name.clone()), &suite.sources[..]));
         packages.chain(project).chain(suites).filter(|(_, sources)| !sources.is_empty())
+    }
+
+    /// The sources that are folders of the workspace.
+    pub fn folders(&self) -> BTreeSet<&Folder> {
+        let sources = self.sources().flat_map(|(_, sources)| sources);
+        sources
+            .filter_map(|source| if let SourceKind::Folder(folder) = &source.what { Some(folder) } else { None })
+            .collect()
     }
 
     /// `None` if no project has a folder in the workspace.

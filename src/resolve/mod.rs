@@ -29,7 +29,7 @@ pub use self::source::Invented;
 use self::source::Offline;
 pub use self::source::{PackageSource, Pin};
 pub use self::upgrade::{Names, Upgrade};
-pub use self::variant::{LockedVariant, PinnedSource};
+pub use self::variant::{Content, LockedVariant, PinnedSource};
 use self::versions::{Resolution, Target};
 use crate::lockfile::{Lock, User, changes, differing_tables};
 use crate::manifest::catalog::{Catalog, Tree};
@@ -114,8 +114,7 @@ fn ask(
     let mut resolved = Vec::new();
     for (name, variant) in &image.variants {
         for &platform in &variant.platforms {
-            let base_image = variant.base.image.as_ref().map(|name| &bases[name][&platform]);
-            let mut target = Target::new(name, variant, platform, catalog, base_image)?;
+            let mut target = Target::new(name, variant, platform, catalog, &bases)?;
             advice::check_packages(&target, source)?;
             let preferences = upgrade.preferences(old, &target, elsewhere.clone());
             let resolution = versions::choose(&mut target, &preferences, old, source)?;

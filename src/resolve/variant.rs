@@ -3,10 +3,11 @@
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
-use super::environment::{Environment, Package, Source, SourceKind, TestSuite};
+use super::environment::{Environment, Folder, Package, Source, SourceKind, TestSuite};
 use crate::ecosystem::base_image::BaseImage;
 use crate::lockfile::{Download, Group, Lock, Owner, PinnedFile, Role, System, WheelSet};
 use crate::manifest::spec::Format;
+use crate::types::digest::Digest;
 use crate::types::error::{Error, Result};
 use crate::types::location::Snapshot;
 use crate::types::name::Name;
@@ -21,11 +22,32 @@ pub struct LockedVariant<'a> {
     pub environment: &'a Environment,
 }
 
-/// A file of a build, and where it goes.
+/// A file or a folder of a build, and where it goes.
 pub struct PinnedSource {
-    pub download: Download,
-    pub format: Format,
+    pub content: Content,
     pub dest: String,
+}
+
+pub enum Content {
+    Download(Download, Format),
+    Folder(Folder),
+}
+
+impl PinnedSource {
+    fn of(download: Download, format: Format, dest: impl ToString) -> Self {
+        Self { content: Content::Download(download, format), dest: dest.to_string() }
+    }
+
+    pub fn download(&self) -> Option<&Download> {
+        if let Content::Download(download, _) = &self.content { Some(download) } else { None }
+    }
+
+    pub fn digest(&self) -> Digest {
+        match &self.content {
+            Content::Download(download, _) => download.sha256,
+            Content::Folder(folder) => folder.tree,
+        }
+    }
 }
 
 impl<'a> LockedVariant<'a> {
@@ -89,23 +111,25 @@ impl<'a> LockedVariant<'a> {
                 SourceKind::File { urls, sha256, format } => {
                     let sha256 = sha256.or_else(|| self.lock.found(owner, urls)).expect("every source has its pin");
                     let download = Download { sha256, locations: urls.clone(), snapshot: *date };
-                    pinned.push(PinnedSource { download, format: *format, dest: dest.to_string() });
+                    pinned.push(PinnedSource::of(download, *format, dest));
                 }
                 SourceKind::Conda(source) => {
                     let set = self.conda_set(Role::Libraries).map_or(&[][..], |set| &set.packages);
                     // Two sources may bring one dependency.
                     for file in source.files(set).into_iter().filter(|file| unpacked.insert((file.sha256, dest))) {
                         let format = Format::of_archive(&file.location.file_name()).unwrap_or(Format::Conda);
-                        let (download, dest) = (PinnedFile::Conda(file).download(), dest.to_string());
-                        pinned.extend(download.map(|download| PinnedSource { download, format, dest }));
+                        let download = PinnedFile::Conda(file).download();
+                        pinned.extend(download.map(|download| PinnedSource::of(download, format, dest)));
                     }
                 }
                 SourceKind::Git(revision) => {
                     for checkout in &self.lock.checkouts[owner][&revision.id()] {
-                        let (dest, format) = (dest.join(&checkout.path).to_string(), Format::Tar);
-                        let download = PinnedFile::Checkout(checkout).download();
-                        pinned.extend(download.map(|download| PinnedSource { download, format, dest }));
+                        let (download, dest) = (PinnedFile::Checkout(checkout).download(), dest.join(&checkout.path));
+                        pinned.extend(download.map(|download| PinnedSource::of(download, Format::Tar, dest)));
                     }
+                }
+                SourceKind::Folder(folder) => {
+                    pinned.push(PinnedSource { content: Content::Folder(folder.clone()), dest: dest.to_string() });
                 }
             }
         }
@@ -121,7 +145,11 @@ impl<'a> LockedVariant<'a> {
     /// The IDs of the deb sets that some stage installs, and the seed's.
     pub fn deb_sets(&self) -> BTreeSet<&'a str> {
         let Environment { seed, downloader, dev, unpacker, conda, packages, project, .. } = self.environment;
-        let own = project.iter().flat_map(|project| [&project.debs, &project.artifacts.tools]);
+        let own = project.iter().flat_map(|project| {
+            [&project.debs, &project.artifacts.tools]
+                .into_iter()
+                .chain(project.python.iter().map(|python| &python.debs))
+        });
         let tops = packages
             .values()
             .map(|package| &package.debs)
@@ -149,6 +177,10 @@ impl<'a> LockedVariant<'a> {
         let sources = self.environment.sources().flat_map(|(owner, sources)| self.pinned(&owner, sources));
         let solved = self.solved_files().into_iter().filter_map(PinnedFile::download);
         let mut seen = BTreeSet::new();
-        sources.map(|source| source.download).chain(solved).filter(|download| seen.insert(download.sha256)).collect()
+        sources
+            .filter_map(|source| source.download().cloned())
+            .chain(solved)
+            .filter(|download| seen.insert(download.sha256))
+            .collect()
     }
 }

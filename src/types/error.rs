@@ -37,6 +37,12 @@ pub struct Place {
     pub label: String,
 }
 
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.path, self.text[..self.span.start].matches('\n').count() + 1)
+    }
+}
+
 impl Error {
     fn new(status: Status, message: String) -> Self {
         Self(Box::new(Report { status, message, places: Vec::new(), notes: Vec::new(), help: None }))

@@ -8,7 +8,7 @@ use std::process::Command;
 use fs_err as fs;
 use rustix::process::Signal;
 
-use super::log::Follower;
+use super::log::{Failure, Follower};
 use super::{Engine, stream};
 use crate::build::store::LocalImage;
 use crate::derivation::model::SOURCE_DATE_EPOCH;
@@ -41,6 +41,8 @@ pub struct Build<'a> {
     pub perturb_host: bool,
     /// It is added to.
     pub log: &'a Path,
+    /// What to do about a failure, in lines.
+    pub advise: &'a dyn Fn(&Failure<'_>) -> Vec<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -112,7 +114,9 @@ impl Engine {
                 break;
             }
             if !follower.is_transient || tries == TRIES {
-                return Err(follower.failure().help(format!("the whole log is in {}", build.log.display())));
+                let mut help = follower.advice(build.advise);
+                help.push(format!("the whole log is in {}", build.log.display()));
+                return Err(follower.failure().help(help.join("\n")));
             }
             progress(Event::Status("BuildKit has stopped on a fault of its own, so it is asked again"));
         }

@@ -9,6 +9,9 @@ use crate::types::error::Error;
 
 const TAIL: usize = 30;
 
+/// The lines that are searched for what is missing.
+const SEARCHED: usize = 2000;
+
 /// The lines that are shown of an error that came before the tail.
 const CONTEXT: usize = 6;
 
@@ -17,6 +20,15 @@ const CONTEXT: usize = 6;
 struct Tail {
     last: VecDeque<String>,
     first_error: Vec<String>,
+    /// What has come before `last`.
+    earlier: VecDeque<String>,
+}
+
+/// A stage whose step has failed.
+pub struct Failure<'a> {
+    pub stage: &'a str,
+    /// The end of what that step has printed.
+    pub log: &'a str,
 }
 
 impl Tail {
@@ -26,10 +38,12 @@ impl Tail {
             |line: &str| ["error: ", "CMake Error", "undefined reference"].iter().any(|mark| line.contains(mark));
         if self.last.len() > TAIL
             && let Some(old) = self.last.pop_front()
-            && self.first_error.len() < CONTEXT
-            && (!self.first_error.is_empty() || is_error(&old))
         {
-            self.first_error.push(old);
+            if self.first_error.len() < CONTEXT && (!self.first_error.is_empty() || is_error(&old)) {
+                self.first_error.push(old.clone());
+            }
+            self.earlier.push_back(old);
+            self.earlier.drain(..self.earlier.len().saturating_sub(SEARCHED));
         }
     }
 
@@ -222,6 +236,13 @@ impl<'a> Follower<'a> {
         self.failed = self.failed.take().or_else(|| self.steps.remove(id));
     }
 
+    /// Gives `advise` the step that has failed, if one has.
+    pub fn advice(&self, advise: &dyn Fn(&Failure<'_>) -> Vec<String>) -> Vec<String> {
+        let Some(Step { stage, tail, .. }) = &self.failed else { return Vec::new() };
+        let log: String = tail.earlier.iter().chain(&tail.last).flat_map(|line| [line, "\n"]).collect();
+        advise(&Failure { stage, log: &log })
+    }
+
     pub fn failure(self) -> Error {
         let (message, tail) = match self.failed {
             None => (format!("{} failed", self.engine.program()), self.tail),
@@ -231,7 +252,7 @@ impl<'a> Follower<'a> {
                     (_, Some(suite)) => format!("the suite {suite} failed"),
                     _ if stage == "build" => "the project failed to build".to_owned(),
                     _ if stage == "install" => "the project failed to install".to_owned(),
-                    _ if stage == "smoke" => "the artifacts failed their smoke test".to_owned(),
+                    _ if stage.starts_with("smoke") => "the artifacts failed their smoke test".to_owned(),
                     _ => format!("the stage {stage} failed"),
                 };
                 (message, tail)

@@ -22,6 +22,7 @@ pub use self::container::Resources;
 pub use self::enter::Enter;
 pub use self::gpu::{Gpus, TOOLKIT_HELP, gpu_cards};
 pub use self::interrupt::pass_on_interrupt;
+pub use self::log::Failure;
 pub use self::run::Run;
 pub use self::secrets::Secrets;
 use self::stream::stream;

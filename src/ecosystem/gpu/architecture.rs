@@ -60,12 +60,24 @@ impl Architecture {
         all.chunk_by(|a, b| a.number == b.number).map(merge).collect()
     }
 
+    /// 90 for `90a`.
+    pub fn card(&self) -> u32 {
+        self.number.to_string().trim_end_matches(char::is_alphabetic).parse().unwrap_or_default()
+    }
+
     pub fn has_machine_code(&self) -> bool {
         self.code != Code::Virtual
     }
 
     pub fn has_ptx(&self) -> bool {
         matches!(self.code, Code::Virtual | Code::Both)
+    }
+
+    /// The values of nvcc's `--generate-code`. As with CMake, the usual has both kinds.
+    pub fn for_nvcc(&self) -> impl Iterator<Item = String> {
+        let kinds = [("sm", self.has_machine_code()), ("compute", self.code != Code::Real)];
+        let wanted = kinds.into_iter().filter(|(_, is_wanted)| *is_wanted);
+        wanted.map(|(kind, _)| format!("arch=compute_{0},code={kind}_{0}", self.number))
     }
 
     pub fn for_pytorch(&self) -> String {

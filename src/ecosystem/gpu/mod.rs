@@ -26,6 +26,7 @@ pub struct Vendor {
     pub capabilities: BTreeMap<String, Vec<String>>,
     filler_words: Vec<String>,
     wheel_endings: Vec<String>,
+    pub frameworks: BTreeMap<String, String>,
     /// The cards of each architecture.
     pub cards: BTreeMap<Version, Vec<String>>,
     pub conda: Conda,

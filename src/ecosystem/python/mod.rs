@@ -1,6 +1,8 @@
 //! Python requirements, and the wheels that meet them. Choosing versions is left to uv.
 
+pub mod project;
 mod requirements;
+mod setup_py;
 mod tags;
 
 use std::collections::BTreeSet;

@@ -96,9 +96,15 @@ impl Requirements {
         }
     }
 
+    /// The names of those that are asked for.
+    pub fn projects(&self) -> BTreeSet<String> {
+        self.requests.iter().map(|request| project_of(request)).collect()
+    }
+
     /// Takes over what another list asks for.
     pub fn include(&mut self, other: &Self) {
         self.requests.extend(other.requests.iter().cloned());
+        self.constraints.extend(other.constraints.iter().cloned());
         self.hashes.extend(other.hashes.clone());
     }
 

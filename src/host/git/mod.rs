@@ -60,6 +60,21 @@ pub fn unmerged(folder: &Path, path: &str) -> Option<[Vec<u8>; 2]> {
     pairs.into_iter().find_map(|(ours, theirs)| Some([side(ours)?, side(theirs)?]))
 }
 
+fn tags(folder: &Path, commit: &str) -> Result<Vec<String>> {
+    Ok(line(folder, &["tag", "--points-at", commit])?.lines().map(str::to_owned).collect())
+}
+
+/// Those of the commit that is checked out. What has been edited since is no longer what they name.
+pub fn tags_of_checkout(folder: &Path) -> Result<Vec<String>> {
+    if !folder.ancestors().any(is_checkout) {
+        return Ok(Vec::new());
+    }
+    // Before the first commit, git knows no HEAD.
+    let tags = tags(folder, "HEAD").unwrap_or_default();
+    let changes = || line(folder, &["--no-optional-locks", "status", "--porcelain", "--untracked-files=no"]);
+    Ok(if tags.is_empty() || changes()?.is_empty() { tags } else { Vec::new() })
+}
+
 pub fn is_checkout(folder: &Path) -> bool {
     folder.join(".git").exists()
 }

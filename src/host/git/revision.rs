@@ -9,17 +9,19 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use super::blobs::Blobs;
-use super::{cannot_run, command, is_checkout, line};
+use super::{cannot_run, command, is_checkout, line, tags};
+use crate::ecosystem::dockerignore::Dockerignore;
 use crate::host::generated;
 use crate::host::parallel::join;
-use crate::host::tree::{Entry, Files, on_disk};
+use crate::host::tree::{self, Entry, Files, on_disk};
 use crate::manifest::catalog::Tree;
 use crate::manifest::recipe::{self, Folder};
-use crate::manifest::selector::Selector;
+use crate::manifest::selector::{FileRules, Selector};
 use crate::types::digest::Digest;
 use crate::types::error::{Error, Result};
-use crate::types::name::{Name, RelativePath};
+use crate::types::name::Name;
 use crate::types::path_text::lossless;
+use crate::types::text::{decode, normalise};
 
 /// As many as Linux follows.
 const MAX_LINKS: usize = 40;
@@ -46,6 +48,7 @@ pub struct Revision {
     root: PathBuf,
     /// From there to the workspace.
     prefix: String,
+    commit: String,
     objects: BTreeMap<String, Object>,
     /// By the path of their repository.
     blobs: RefCell<BTreeMap<String, Blobs>>,
@@ -56,17 +59,18 @@ impl Revision {
         let place = line(workspace, &["rev-parse", "--show-toplevel", "--show-prefix"]);
         let place = place.map_err(|error| error.help("--since needs a git checkout"))?;
         let (root, prefix) = place.split_once('\n').unwrap_or((&place, ""));
-        let mut revision = Self {
-            root: on_disk(root),
-            prefix: prefix.to_owned(),
-            objects: BTreeMap::new(),
-            blobs: RefCell::default(),
-        };
         let commit = line(workspace, &["rev-parse", "--verify", "--end-of-options", &format!("{name}^{{commit}}")]);
         let commit = commit.map_err(|_| {
             Error::invalid(format!("git knows no commit `{name}`"))
                 .help("check the name; in a shallow clone, as CI makes them, fetch that commit first")
         })?;
+        let mut revision = Self {
+            root: on_disk(root),
+            prefix: prefix.to_owned(),
+            commit: commit.clone(),
+            objects: BTreeMap::new(),
+            blobs: RefCell::default(),
+        };
         revision.list("", &commit)?;
         Ok(revision)
     }
@@ -125,11 +129,6 @@ impl Revision {
         Ok(Some(done.join("/")))
     }
 
-    /// A file of the workspace, if the commit had it.
-    pub fn file(&self, path: &str) -> Result<Option<Vec<u8>>> {
-        self.resolve(path)?.and_then(|path| self.objects.get(&path)).map(|object| self.blob(object)).transpose()
-    }
-
     /// The paths in a folder of the workspace, but for the hidden ones.
     fn paths_in(&self, folder: &str) -> Result<Vec<&str>> {
         let Some(folder) = self.resolve(folder)?.map(|folder| folder + "/") else { return Ok(Vec::new()) };
@@ -137,8 +136,11 @@ impl Revision {
         Ok(paths.filter(|path| !path.split('/').any(|name| name.starts_with('.'))).collect())
     }
 
-    /// The project's files, as a checkout of the commit would have them. `now` are those on disk.
-    pub fn files(&self, mut selector: Selector, now: &Files) -> Result<Files> {
+    /// A folder's files, as a checkout of the commit would have them. `now` are those on disk.
+    pub fn files(&self, rules: &FileRules, now: &Files) -> Result<Files> {
+        // If it was broken, more files count as changed.
+        let dockerignore = normalise(&decode(&self.file(".dockerignore")?.unwrap_or_default()));
+        let mut selector = Selector::new(rules, Dockerignore::parse(&dockerignore).unwrap_or_default());
         let Some(folder) = self.resolve(&selector.folder)? else { return Ok(Files::new()) };
         let folder = if folder.is_empty() { folder } else { folder + "/" };
         if let Some(real) = folder.strip_prefix(&self.prefix) {
@@ -202,8 +204,16 @@ impl Tree for Revision {
         Ok(folder.contains_key(recipe::FILE_NAME).then_some(folder))
     }
 
-    fn read(&self, path: &RelativePath) -> Result<Vec<u8>> {
-        self.file(path)?.ok_or_else(|| Error::invalid(format!("there was no file {path}")))
+    fn file(&self, path: &str) -> Result<Option<Vec<u8>>> {
+        self.resolve(path)?.and_then(|path| self.objects.get(&path)).map(|object| self.blob(object)).transpose()
+    }
+
+    fn hash(&self, rules: &FileRules) -> Result<Option<Digest>> {
+        Ok(tree::hash(&self.files(rules, &Files::new())?))
+    }
+
+    fn tags(&self) -> Result<Vec<String>> {
+        tags(&self.root, &self.commit)
     }
 }
 

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
+use self::root::is_in_wheel;
 pub use self::root::{Node, Root};
 use self::rules::{Auditor, hides_driver};
 use crate::derivation::Stages;
@@ -119,7 +120,9 @@ pub fn audit(root: &Root, stages: &Stages<'_>, policy: Option<&AbiPolicy>) -> Re
     {
         auditor.bundled(&shipped, policy);
     }
-    project.iter().for_each(|(file, elf)| auditor.compiled_code(file, elf));
+    // What a wheel has bundled is a vendor's, and has been judged as that.
+    let own = project.iter().filter(|(file, _)| !(is_in_wheel(file) && file.contains(".libs/")));
+    own.for_each(|(file, elf)| auditor.compiled_code(file, elf));
     for (package, files) in &packages {
         if package.gpu_architectures.is_empty() {
             auditor.vendor_code(package, files);

@@ -33,6 +33,11 @@ pub fn folder_of(path: &str) -> &str {
     path.rsplit_once('/').map_or("", |(folder, _)| folder)
 }
 
+/// A wheel counts as a folder.
+pub fn is_in_wheel(path: &str) -> bool {
+    path.contains(".whl/")
+}
+
 impl Root {
     /// Whether the text of a file is needed.
     pub fn wants_text(path: &str) -> bool {

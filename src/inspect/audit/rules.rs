@@ -4,16 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use globset::Glob;
 
-use super::root::{Load, Root, expand, folder_of};
+use super::root::{Load, Root, expand, folder_of, is_in_wheel};
 use super::{Binary, Finding, Rule};
 use crate::ecosystem::abi_policy::AbiPolicy;
 use crate::ecosystem::elf::{DeviceCode, Elf};
 use crate::ecosystem::gpu::NVIDIA;
 use crate::ecosystem::gpu::architecture::Architecture;
+use crate::inspect::device_code;
+use crate::manifest::tools::TOOLS;
 use crate::resolve::LockedVariant;
 use crate::resolve::environment::Package;
 use crate::types::error::list;
-use crate::types::version::Version;
 
 /// Folders that are there while something is built, and gone or in other hands when it runs.
 const BUILD_TREES: [&str; 5] = ["/build/", "/src/", "/tmp/", "/home/", "/root/"];
@@ -31,11 +32,6 @@ pub fn hides_driver(path: &str) -> bool {
 
 fn is_in_build_tree(path: &str) -> bool {
     BUILD_TREES.iter().any(|tree| format!("{path}/").starts_with(tree))
-}
-
-/// 90 for `90a`.
-fn card(architecture: &Version) -> u32 {
-    architecture.to_string().trim_end_matches(char::is_alphabetic).parse().unwrap_or_default()
 }
 
 fn describe(code: &BTreeSet<DeviceCode>) -> String {
@@ -122,7 +118,10 @@ impl<'a> Auditor<'a> {
                     );
                 }
                 _ if NVIDIA.driver.has_library(name) => {}
+                None if is_in_wheel(file) && self.is_of_pinned_wheel(name) => {}
                 None => self.unresolved(file, name),
+                // What a wheel gets of the machine is for auditwheel to judge.
+                Some(_) if is_in_wheel(file) => {}
                 Some(_) => {
                     if let Some(deb) =
                         deb.filter(|deb| at_run_time.as_ref().is_some_and(|debs| !debs.contains_key(*deb)))
@@ -138,6 +137,11 @@ impl<'a> Auditor<'a> {
                 }
             }
         }
+    }
+
+    /// Such a library is loaded when its own package is imported.
+    fn is_of_pinned_wheel(&self, name: &str) -> bool {
+        self.root.under(&TOOLS.python.home).any(|(path, _)| path.rsplit('/').next() == Some(name))
     }
 
     fn unresolved(&mut self, file: &str, name: &str) {
@@ -217,7 +221,7 @@ impl<'a> Auditor<'a> {
     /// The image's architectures that `code` does not serve.
     fn lacking(&self, code: &BTreeSet<DeviceCode>, is_served: impl Fn(&Architecture, u32) -> bool) -> Option<String> {
         let asked = self.variant.environment.gpu_architectures.iter();
-        let lacking = asked.filter(|asked| !code.is_empty() && !is_served(asked, card(&asked.number)));
+        let lacking = asked.filter(|asked| !code.is_empty() && !is_served(asked, asked.card()));
         let name =
             |asked: &Architecture| format!("sm_{}{}", asked.number, if asked.has_ptx() { " with PTX" } else { "" });
         Some(list(lacking.map(name))).filter(|text| !text.is_empty())
@@ -230,12 +234,7 @@ impl<'a> Auditor<'a> {
         };
         if let Some(lacking) = self.lacking(&elf.device_code, is_served) {
             let problem = format!("it has device code for {}, and none for {lacking}", describe(&elf.device_code));
-            self.report(
-                file,
-                Rule::Architectures,
-                problem,
-                "make its build take the architectures from $CUDAARCHS or $GPU_ARCHITECTURES",
-            );
+            self.report(file, Rule::Architectures, problem, device_code::FIX);
         }
     }
 

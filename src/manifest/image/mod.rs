@@ -11,7 +11,7 @@ use crate::ecosystem::abi_policy::AbiPolicy;
 use crate::ecosystem::distro::Distro;
 use crate::manifest::script::Script;
 use crate::manifest::shorthand::{OneOrMore, ValueOrTable};
-use crate::manifest::spec::{Build, Conditional, Repository, Runtime, Source, TestSuite};
+use crate::manifest::spec::{Build, Conditional, Repository, Source, TestSuite};
 use crate::manifest::toolchain::Toolchain;
 use crate::types::condition::Scalar;
 use crate::types::document::{Document, Origin, drop_removed};
@@ -48,6 +48,8 @@ pub struct Variant {
     #[serde(default)]
     pub conda: Conda,
     #[serde(default)]
+    pub system: System,
+    #[serde(default)]
     pub toolchain: Toolchain,
     pub python: Option<Python>,
     #[serde(default)]
@@ -73,6 +75,12 @@ impl Variant {
 
     pub fn python_version(&self) -> Option<&VersionReq> {
         self.python.as_ref()?.version.as_ref()
+    }
+
+    /// Each with the line that names it.
+    pub fn base_images(&self) -> impl Iterator<Item = (&Reference, Origin)> {
+        let runtime = self.runtime.base.as_ref().zip(Some(self.origin.key("runtime").key("base")));
+        self.base.image.as_ref().zip(Some(self.base_origin())).into_iter().chain(runtime)
     }
 
     /// The line that says what the base is.
@@ -139,11 +147,38 @@ pub struct Python {
     /// conda-forge's, in place of the distribution's.
     pub version: Option<VersionReq>,
     pub requirements: Vec<Conditional<Template>>,
-    /// In the format of `requirements.txt`.
+    /// Each a `pyproject.toml`, or in the format of `requirements.txt`.
     pub files: Option<OneOrMore<Conditional<RelativePath>>>,
+    /// Those of the project's optional dependencies that `dev` gets.
+    pub extras: Vec<Conditional<String>>,
+    /// Likewise, of its dependency groups.
+    pub groups: Vec<Conditional<String>>,
     /// In place of PyPI.
     pub index: Option<Template>,
     pub extra_indexes: Vec<Conditional<Template>>,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct System {
+    /// Runs as root when all else is in `dev`.
+    pub script: Option<Script>,
+}
+
+/// The image that runs the project.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct Runtime {
+    /// An image of the same release as `[base]`, in place of that.
+    pub base: Option<Reference>,
+    pub keep: Vec<Conditional<Template>>,
+    pub env: BTreeMap<Variable, Template>,
+    /// Adds the interpreter, the project's wheels and what those require.
+    pub python: bool,
+    /// Runs as root when all else is there.
+    pub script: Option<Script>,
+    pub entrypoint: Option<Vec<Template>>,
+    pub command: Option<Vec<Template>>,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -157,7 +192,7 @@ pub struct Gpu {
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Project {
     pub path: Option<RelativePath>,
     #[serde(default)]
@@ -171,6 +206,9 @@ pub struct Project {
     pub patches: Vec<Conditional<RelativePath>>,
     pub build: Build,
     pub install: Option<Script>,
+    /// Tells the build the version in the commit's tag.
+    #[serde(default)]
+    pub version_from_git: bool,
     #[serde(default)]
     pub artifacts: Artifacts,
     pub publish: Option<Publish>,

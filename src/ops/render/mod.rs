@@ -8,7 +8,6 @@ pub use self::out_dir::into_folder;
 use crate::build::GlobalContext;
 use crate::build::store::CacheTag;
 use crate::derivation::{self, Stage, Stages};
-use crate::ecosystem::gitignore::Gitignore;
 use crate::host::parallel::join;
 use crate::host::tree;
 use crate::host::workspace::Workspace;
@@ -16,7 +15,7 @@ use crate::lockfile::Download;
 use crate::manifest::image::Image;
 use crate::net::only_hosts;
 use crate::render::Network;
-use crate::render::dockerfile::{self, ProjectFiles, Sources, dockerfile};
+use crate::render::dockerfile::{self, Gitignores, ProjectFiles, Sources, dockerfile};
 use crate::resolve::LockedVariant;
 use crate::types::error::Result;
 use crate::types::location::{Location, Registry};
@@ -50,9 +49,9 @@ fn derive<'a>(
     workspace: &Workspace,
     variant: LockedVariant<'a>,
     options: &Options<'_>,
-) -> Result<(Stages<'a>, Gitignore)> {
+) -> Result<(Stages<'a>, Gitignores)> {
     let options = derivation::Options { from_cache: options.from_cache, ..Default::default() };
-    let (gitignore, stages) = join(|| gitignore(workspace, variant), || Stages::derive(variant, options));
+    let (gitignore, stages) = join(|| gitignores(workspace, variant), || Stages::derive(variant, options));
     Ok((stages?, gitignore?))
 }
 
@@ -74,7 +73,7 @@ fn printing<'a>(
         }
     }
     let sources = if options.from_cache {
-        Sources::Cache { base: None }
+        Sources::Cache { bases: BTreeMap::new() }
     } else {
         Sources::Network(network(gctx, &stages.variant.downloads()))
     };
@@ -107,8 +106,13 @@ fn network(gctx: &GlobalContext<'_>, downloads: &[Download]) -> Network {
     Network { mirrors: used.into_iter().map(mirror).collect(), only_hosts: only_hosts().unwrap_or_default().join(",") }
 }
 
-fn gitignore(workspace: &Workspace, variant: LockedVariant<'_>) -> Result<Gitignore> {
-    let Some(rules) = variant.environment.file_rules() else { return Ok(Gitignore::default()) };
-    let folder = workspace.root.join(&*rules.folder);
-    if folder.is_dir() { tree::gitignore(&folder, &workspace.selector(rules)?) } else { Ok(Gitignore::default()) }
+fn gitignores(workspace: &Workspace, variant: LockedVariant<'_>) -> Result<Gitignores> {
+    let (environment, mut all) = (variant.environment, Gitignores::new());
+    for rules in environment.folders().into_iter().map(|folder| &folder.rules).chain(environment.file_rules()) {
+        let folder = workspace.root.join(&*rules.folder);
+        if folder.is_dir() {
+            all.insert(rules.clone(), tree::gitignore(&folder, &workspace.selector(rules)?)?);
+        }
+    }
+    Ok(all)
 }

@@ -35,7 +35,7 @@ pub fn into_folder(
     let (stages, gitignore) = derive(workspace, variant, options)?;
     let mut printing = printing(gctx, image, &stages, options)?;
     let needed = dockerfile::needed(&stages, printing.target, |_| false);
-    let needs_project = stages.graph.find("project-files").is_some_and(|id| needed.contains(&id));
+    let needs_project = needed.iter().any(|id| stages.graph[*id].reads_workspace());
     let cache = if options.from_cache {
         format!(" --build-context {CACHE_CONTEXT}=\"$(envgen fetch)\"")
     } else {
@@ -63,7 +63,7 @@ pub fn into_folder(
 
     let has_copy = needs_project && *context == real && !real.starts_with(&workspace.root);
     if has_copy {
-        BuildUnit::new(workspace, image, variant)?.copy_files(workspace, &scratch.path().join(&copy), false)?;
+        BuildUnit::new(workspace, image, variant)?.copy_files(workspace, scratch.path(), &copy, false)?;
     }
     fs::write(scratch.path().join("Dockerfile"), written.text)?;
     for (path, bytes) in written.files.into_iter().chain(FOR_GIT.map(|(name, text)| (name.into(), text.into()))) {

@@ -2,8 +2,8 @@
 
 use std::fmt::Write as _;
 
-use super::{Options, Sources, quoted};
-use crate::derivation::model::{SOURCE_DATE_EPOCH, StageId};
+use super::{Options, Sources, base_argument, quoted};
+use crate::derivation::model::{Parent, SOURCE_DATE_EPOCH, StageId};
 use crate::derivation::{Stage, Stages};
 use crate::types::error::list;
 
@@ -33,9 +33,12 @@ pub fn header(stages: &Stages<'_>, options: &Options<'_>, needed: &[StageId]) ->
                      --build-context envgen-cache=...\n";
         }
     }
-    if let Some((name, _)) = variant.base_image() {
-        text += "# Pass BASE to take the base image's digest from another registry.\n";
-        arguments.push(("BASE".to_owned(), name.repository()));
+    for derivation in needed.iter().map(|id| &stages.graph[*id]) {
+        if let Parent::Image { name, .. } = &derivation.parent {
+            let argument = base_argument(&derivation.name);
+            let _ = writeln!(text, "# Pass {argument} to take the base image's digest from another registry.");
+            arguments.push((argument, name.repository()));
+        }
     }
     text.extend(arguments.into_iter().map(|(name, value)| format!("ARG {name}={value}\n")));
     text

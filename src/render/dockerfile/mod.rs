@@ -10,6 +10,7 @@ use super::Network;
 use crate::derivation::model::StageId;
 use crate::derivation::{Stage, Stages};
 use crate::ecosystem::gitignore::Gitignore;
+use crate::manifest::selector::FileRules;
 use crate::types::digest::Digest;
 use crate::types::name::Name;
 
@@ -34,20 +35,22 @@ pub struct Options<'a> {
 /// Where the fetch stages get their files.
 pub enum Sources {
     Network(Network),
-    /// `base` is the name under which the engine has been handed the base image.
+    /// `bases` are the names under which the engine has been handed the base images, by their manifests.
     Cache {
-        base: Option<String>,
+        bases: BTreeMap<Digest, String>,
     },
 }
 
 /// Where the build context has the project's files.
 #[derive(Clone, Copy)]
 pub enum ProjectFiles<'a> {
-    /// In this folder, with no others.
+    /// In this folder, with no others. A source's are in [`folder_beside`] it.
     Exactly(&'a str),
     /// In the workspace, as a plain `docker build` sends it. The Dockerfile leaves the rest out itself.
-    InWorkspace(&'a Gitignore),
+    InWorkspace(&'a Gitignores),
 }
+
+pub type Gitignores = BTreeMap<FileRules, Gitignore>;
 
 pub struct Beside {
     /// The path of [`BESIDE`] in the build context.
@@ -60,6 +63,15 @@ pub struct Dockerfile {
     pub text: String,
     /// By their paths in [`BESIDE`].
     pub files: BTreeMap<String, Vec<u8>>,
+}
+
+pub fn folder_beside(project: &str, tree: Digest) -> String {
+    format!("{project}-{}", tree.short())
+}
+
+/// The `ARG` that has the repository of a stage's image.
+fn base_argument(stage: &str) -> String {
+    stage.to_uppercase().replace('-', "_")
 }
 
 /// The name under which the cache keeps the program from this `busybox-static`.

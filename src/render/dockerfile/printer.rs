@@ -5,11 +5,14 @@ use std::fmt::{Display, Write as _};
 
 use serde_json::json;
 
-use super::{CACHE_CONTEXT, Dockerfile, Options, ProjectFiles, Sources, busybox_file, quoted};
+use super::{
+    CACHE_CONTEXT, Dockerfile, Options, ProjectFiles, Sources, base_argument, busybox_file, folder_beside, quoted,
+};
 use crate::derivation::Stages;
 use crate::derivation::model::{DOWNLOADS, FILES, Fetched, File, Mount, Operation, Parent, StageId, Topic};
 use crate::derivation::shell::Assignments;
 use crate::ecosystem::gitignore::Gitignore;
+use crate::manifest::selector::FileRules;
 use crate::render::ONLY_HOSTS;
 use crate::render::fetch_list::fetch_list;
 use crate::render::heredoc::Heredoc;
@@ -78,11 +81,13 @@ impl<'a> Printer<'a> {
             (Parent::Scratch(None), _) => "scratch".to_owned(),
             (Parent::Scratch(Some(platform)), _) => format!("--platform={platform} scratch"),
             (Parent::Stage(id) | Parent::Tool(id), _) => self.name(*id).to_owned(),
-            (Parent::Image { platform, .. }, Sources::Cache { base: Some(name) }) => {
+            (Parent::Image { platform, manifest, .. }, Sources::Cache { bases })
+                if let Some(name) = bases.get(manifest) =>
+            {
                 format!("--platform={platform} {name}")
             }
             (Parent::Image { platform, manifest, .. }, _) => {
-                format!("--platform={platform} ${{BASE}}@sha256:{manifest}")
+                format!("--platform={platform} ${{{}}}@sha256:{manifest}", base_argument(body.stage))
             }
             (Parent::Seed, Sources::Network(_)) => "${SEED}".to_owned(),
             (Parent::Seed, Sources::Cache { .. }) => {
@@ -107,7 +112,10 @@ impl<'a> Printer<'a> {
                 self.write(folder, &files.collect::<Vec<_>>(), body);
             }
             Operation::Fetch(groups) => self.fetch(groups, body),
-            Operation::Project(_) => self.project(body),
+            Operation::Project(_) => {
+                self.stages.variant.environment.file_rules().inspect(|files| self.copy(files, None, body));
+            }
+            Operation::Folder(files, tree) => self.copy(files, Some(*tree), body),
             Operation::Env(name, value) => {
                 // Each prefix of a list gets a line, unless the Dockerfile is to be short.
                 let joint = if self.options.beside.is_some() { ":" } else { ":\\\n" };
@@ -188,21 +196,22 @@ impl<'a> Printer<'a> {
         }
     }
 
-    fn project(&mut self, body: &mut Body<'_>) {
-        let project = self.stages.variant.environment.project.as_ref();
-        let Some(files) = project.and_then(|project| project.files.as_ref()) else { return };
+    /// The project's files, or with a tree hash those of a source.
+    fn copy(&mut self, files: &FileRules, tree: Option<Digest>, body: &mut Body<'_>) {
         let folder = match self.options.project {
-            ProjectFiles::Exactly(folder) => folder,
-            ProjectFiles::InWorkspace(Gitignore { rules, kept }) => {
+            ProjectFiles::Exactly(project) => tree.map_or(project.to_owned(), |tree| folder_beside(project, tree)),
+            ProjectFiles::InWorkspace(gitignores) => {
+                let none = Gitignore::default();
+                let Gitignore { rules, kept } = gitignores.get(files).unwrap_or(&none);
                 let mut variables = Assignments::default();
                 variables.array(Topic::Derived, "exclude", &files.exclude);
                 let rules = rules.iter().map(|rule| [if rule.is_exception { "take" } else { "leave" }, &rule.glob]);
                 variables.rows(Topic::Derived, "gitignore", rules);
                 variables.array(Topic::Derived, "include", files.include.iter().chain(kept));
                 self.write(FILES, &[&variables.into_file("rules.sh")], body);
-                &files.folder
+                files.folder.to_string()
             }
         };
-        body.line(format_args!("COPY {}", array([folder, "/project/"])));
+        body.line(format_args!("COPY {}", array([&folder, "/project/"])));
     }
 }

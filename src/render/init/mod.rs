@@ -1,137 +1,183 @@
-//! The first image of a CMake project, and the first recipe of an archive.
+//! What `init` writes: the first image of a project, and the first recipe of an archive.
+//!
+//! Each build system has a module that reads its files into a [`Survey`]. What they know is in `init.toml`.
+
+mod cmake;
+mod downloads;
+mod make;
+mod meson;
+mod placing;
+mod python;
+mod recipe;
+mod survey;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use serde::Deserialize;
 use serde_json::json;
 
+use self::placing::Placed;
+use self::python::Package;
+pub use self::recipe::recipe;
+pub use self::survey::Source;
+use self::survey::{INIT, Survey};
+use crate::ecosystem::glob::is_among;
 use crate::manifest::build_system::BuildSystem;
 use crate::manifest::recipe::Recipe;
 use crate::render::handlebars;
-use crate::types::digest::Digest;
-use crate::types::document::Document;
-use crate::types::error::list;
-use crate::types::error::{Error, Result};
-use crate::types::location::Location;
-use crate::types::version::Version;
+use crate::types::error::{Error, Result, list};
+use crate::types::name::RelativePath;
 
-#[derive(Deserialize)]
-struct Known {
-    names: BTreeMap<String, Needs>,
+/// An image file, and what its user should know.
+pub struct Draft {
+    pub text: String,
+    pub chosen: Vec<String>,
+    pub unplaced: Vec<String>,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Needs {
-    packages: BTreeMap<String, String>,
-    build: BTreeSet<String>,
-    run: BTreeSet<String>,
+/// What only the disk can tell.
+pub struct Checkout<'a> {
+    pub source: Source<'a>,
+    /// Globs of what earlier builds have left.
+    pub leftovers: BTreeSet<String>,
+    pub has_git: bool,
 }
 
-/// Each call in CMake files: its name in lower case, and its words.
-fn calls(text: &str) -> Vec<(String, Vec<String>)> {
-    let code: Vec<&str> = text.lines().map(|line| line.split('#').next().unwrap_or_default()).collect();
-    let call = |piece: &str| {
-        let (before, arguments) = piece.split_once('(')?;
-        let words = arguments.split_whitespace().map(|word| word.trim_matches('"').to_owned());
-        Some((before.split_whitespace().next_back()?.to_lowercase(), words.collect()))
+fn quoted(items: impl IntoIterator<Item: AsRef<str>>) -> String {
+    Vec::from_iter(items.into_iter().map(|item| toml::Value::from(item.as_ref()).to_string())).join(", ")
+}
+
+/// Text for a key in which `{{...}}` would expand.
+fn template(text: &str) -> String {
+    text.replace("{{", "{{{{")
+}
+
+/// Text for a comment.
+fn one_line(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}
+
+/// The lines of a table.
+fn lines<V: Into<toml::Value>>(entries: impl IntoIterator<Item = (impl ToString, V)>) -> String {
+    let line = |(key, value): (String, V)| {
+        let is_bare = key.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+        format!("{} = {}\n", if is_bare { key } else { quoted([key]) }, value.into())
     };
-    code.join("\n").split(')').filter_map(call).collect()
+    entries.into_iter().map(|(key, value)| line((key.to_string(), value))).collect()
 }
 
-/// The packages and libraries that a call looks for.
-fn sought<'a>(name: &str, words: &'a [String]) -> Option<&'a String> {
-    match name {
-        "find_package" => words.first(),
-        "find_library" => words.iter().skip(1).find(|word| *word != "NAMES"),
-        "project" | "enable_language" => words.iter().find(|word| *word == "CUDA"),
-        _ => None,
+/// The folder with the build files, and the system that they are for: at the top, or else one folder down.
+fn find_project(source: Source<'_>) -> Option<(&str, &'static BuildSystem)> {
+    let mut folders: BTreeMap<&str, BTreeSet<String>> = BTreeMap::new();
+    for (folder, name) in source.own().map(|path| path.split_once('/').unwrap_or((".", path))) {
+        folders.entry(folder).or_default().insert(name.to_owned());
     }
+    folders.retain(|folder, _| *folder == "." || !folder.starts_with('.') && folder.parse::<RelativePath>().is_ok());
+    let found = folders.iter().filter_map(|(folder, files)| Some((*folder, BuildSystem::detect(files)?, files.len())));
+    let size = |folder: &str| source.native().filter(|path| path.split('/').next() == Some(folder)).count();
+    found
+        .max_by_key(|(folder, _, files)| (*folder == ".", size(folder), *files))
+        .map(|(folder, system, _)| (folder, system))
 }
 
-fn quoted<'a>(items: impl IntoIterator<Item = &'a String>) -> String {
-    items.into_iter().map(|item| toml::Value::from(&**item).to_string()).collect::<Vec<_>>().join(", ")
+fn survey(source: Source<'_>, folder: &str, system: &'static str) -> Result<(&'static str, Survey)> {
+    // Many projects have a pyproject.toml only for their tools.
+    let is_the_project =
+        |package: &Package<'_>| system == "python" || package.compiles() || source.native().next().is_none();
+    Ok(match (Package::read(source, folder)?.filter(is_the_project), system) {
+        (Some(package), _) => ("python", package.survey()),
+        (_, "cmake") => (system, cmake::survey(source, folder, &BTreeMap::new())),
+        (_, "meson") => (system, meson::survey(source, folder)),
+        (_, "make") => (system, make::survey(source, folder)),
+        _ => {
+            let mut survey = Survey { tests: Some("make check".to_owned()), ..Survey::default() };
+            survey.needs.extend(source.has_kernels().then(|| survey::Need::of("cuda")));
+            survey.read_includes(source, survey.has_cuda());
+            let is_build_file =
+                |path: &&String| path.ends_with(".am") || path.ends_with(".in") || path.ends_with(".ac");
+            source.files.iter().filter(is_build_file).for_each(|path| survey.mention(&(source.read)(path)));
+            (system, survey)
+        }
+    })
 }
 
-/// `cmake` is the text of all of the project's CMake files, and `exclude` its build folders.
-pub fn image(cmake: Option<&str>, exclude: &BTreeSet<String>, recipes: &[Rc<Recipe>]) -> Result<String> {
-    let mut known: Known = Document::new("<built-in>/cmake.toml", include_bytes!("cmake.toml"))?.parse()?;
-    let calls = calls(cmake.unwrap_or_default());
-    let sought = calls.iter().filter_map(|(name, words)| sought(name, words));
-    let sought = sought.filter(|word| word.chars().all(|c| c.is_ascii_alphanumeric() || "_-+.".contains(c)));
-
-    let (mut needs, mut unknown) = (Needs::default(), BTreeSet::new());
-    for (name, written) in sought.map(|word| (word.to_lowercase(), word)).collect::<BTreeMap<_, _>>() {
-        if let Some(Needs { packages, build, run }) = known.names.remove(&name) {
-            needs.packages.extend(packages);
-            needs.build.extend(build);
-            needs.run.extend(run);
-        } else if let Some(recipe) =
-            recipes.iter().find(|recipe| recipe.provides(&name) || recipe.has_library(&format!("lib{name}.so")))
-        {
-            needs.packages.entry(recipe.name.to_string()).or_insert_with(|| "*".to_owned());
+/// What is at the top of the project, and feeds no build.
+fn idle(source: Source<'_>, mentioned: &BTreeSet<String>) -> Vec<String> {
+    let top: BTreeSet<&str> = source.files.iter().filter_map(|path| path.split('/').next()).collect();
+    let mut idle = Vec::new();
+    for pattern in INIT.idle.iter().filter(|pattern| !mentioned.contains(*pattern)) {
+        let matches =
+            |name: &&&str| pattern.strip_prefix('*').map_or(**name == pattern, |ending| name.ends_with(ending));
+        let (used, unused): (Vec<&&str>, Vec<&&str>) =
+            top.iter().filter(matches).partition(|name| mentioned.contains(**name) || is_among(name, &INIT.notices));
+        if used.is_empty() && !unused.is_empty() {
+            idle.push(pattern.clone());
         } else {
-            unknown.insert(written);
+            idle.extend(
+                unused
+                    .into_iter()
+                    .filter(|name| name.parse::<RelativePath>().is_ok())
+                    .map(|name| globset::escape(name)),
+            );
         }
     }
-    let enables_tests = |(name, words): &(String, Vec<String>)| {
-        name == "enable_testing" || name == "include" && words.iter().any(|word| word == "CTest")
+    idle
+}
+
+pub fn image(Checkout { source, leftovers, has_git }: Checkout<'_>, recipes: &[Rc<Recipe>]) -> Result<Draft> {
+    let (mut chosen, project) = (Vec::new(), find_project(source));
+    let (system, mut survey) = match project {
+        Some((folder, system)) => survey(source, folder, system.name).map(|(system, survey)| (Some(system), survey))?,
+        None => (None, Survey::default()),
+    };
+    let folder = project.map(|(folder, _)| folder).filter(|folder| *folder != ".");
+    match system {
+        Some(system) => chosen.push(format!(
+            "it is built with {system}{}",
+            folder.map(|folder| format!(", in {folder}")).unwrap_or_default()
+        )),
+        None => survey.unplaced.push("there is no file of a build system here, so the image has no project".to_owned()),
+    }
+    chosen.append(&mut survey.chosen);
+
+    let placed = Placed::of(&survey, recipes);
+    let names = Vec::from_iter(placed.packages.keys().chain(&placed.build));
+    chosen.extend((!names.is_empty()).then(|| format!("it needs {}", list(names))));
+    let optional = placed.optional_packages.len() + placed.optional_debs.len();
+    chosen.extend((optional > 0).then(|| "what it can do without is left out, as comments".to_owned()));
+    let unknown = |name| format!("it looks for {name}: add a recipe to [packages], or a .deb package to [apt]");
+    survey.unplaced.extend(placed.unknown.iter().map(unknown));
+
+    let idle = if system.is_some() { idle(source, &survey.mentioned) } else { Vec::new() };
+    chosen.extend((!idle.is_empty()).then(|| format!("editing these compiles nothing: {}", list(&idle))));
+    let asks_git = INIT.pip.version_tools.iter().any(|tool| survey.mentioned.contains(tool));
+    let comments = |all: &BTreeMap<String, String>| {
+        Vec::from_iter(all.iter().map(|(what, why)| one_line(&format!("{what}    # {why}"))))
     };
     let data = json!({
-        "packages": needs.packages,
-        "unknown": unknown,
-        "build": quoted(&needs.build),
-        "run": quoted(&needs.run),
-        "gpu": needs.packages.contains_key("cuda"),
-        "cmake": cmake.is_some(),
-        "exclude": quoted(exclude),
-        "tested": calls.iter().any(enables_tests),
+        "unplaced": Vec::from_iter(survey.unplaced.iter().map(|text| one_line(text))),
+        "cmake": survey.cmake,
+        "packages": lines(placed.packages.clone()),
+        "optional_packages": comments(&placed.optional_packages),
+        "build": quoted(&placed.build),
+        "run": quoted(&placed.run),
+        "optional_debs": comments(&placed.optional_debs),
+        "conda": quoted(&survey.conda),
+        "gpu": placed.packages.contains_key("cuda"),
+        "python": survey.python.map(lines),
+        "env": lines(survey.env),
+        "system": system,
+        "exclude": quoted(leftovers.iter().chain(&idle)),
+        "version_from_git": has_git && asks_git,
+        "sources": Vec::from_iter(survey.sources.into_iter().map(|source| toml::Value::from(source).to_string())),
+        "dir": quoted(folder),
+        "args": quoted(&survey.args),
+        "driver_stubs": placed.driver_stubs,
+        "defines": lines(survey.defines),
+        "tests": quoted(&survey.tests),
+        "test_paths": quoted(&survey.test_paths),
+        "check": quoted([&survey.check]),
     });
-    handlebars().render_template(include_str!("image.hbs"), &data).map_err(|error| Error::failed(error.to_string()))
-}
-
-/// The first thing in a file's name that reads as a version, as in `codec-2.1.5.tar.gz` and `v2.1.zip`.
-fn version_in(file_name: &str) -> Option<Version> {
-    let words = file_name.split(['-', '_']).map(|word| word.trim_start_matches('v'));
-    let numbers = words.map(|word| {
-        word.split('.').take_while(|part| part.starts_with(|c: char| c.is_ascii_digit())).collect::<Vec<_>>()
-    });
-    numbers.min_by_key(|parts| (parts.is_empty(), parts.len() == 1))?.join(".").parse().ok()
-}
-
-/// `top` has the names of the files at the top of the archive, if it could be read.
-pub fn recipe(location: &Location, sha256: Digest, top: &BTreeSet<String>) -> String {
-    let build = match BuildSystem::detect(top) {
-        Some(system) => format!("system = \"{}\"", system.name),
-        None => format!(
-            "# No build system was found. Name one as `system` in place of this: {}.\nscript = 'cp --archive . \"$PREFIX\"'",
-            list(BuildSystem::names())
-        ),
-    };
-    let version = version_in(&location.file_name()).map_or("0".to_owned(), |version| version.to_string());
-    let url = quoted([&location.to_string().replace("{{", "{{{{")]);
-    format!(
-        "description = \"\"\nlicense = \"\"\n\n[versions.\"{version}\"]\nsources = [\n  {{ urls = [{url}], sha256 = \"{sha256}\" }},\n]\n\n\
-         [build]\n{build}\n\n# Better: compile a program against it, and run that.\n[check]\nscript = 'test -n \"$(ls -A \"$PREFIX\")\"'\n"
-    )
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_version_is_read_from_a_files_name() {
-        let read = |name: &str| version_in(name).map(|version| version.to_string());
-        for (name, version) in [
-            ("codec-2.1.5.tar.gz", "2.1.5"),
-            ("v2.1.zip", "2.1"),
-            ("7zip_1.3.orig.tar.bz2", "1.3"),
-            ("x-20240101.tgz", "20240101"),
-        ] {
-            assert_eq!(read(name).as_deref(), Some(version));
-        }
-        assert_eq!(read("main.tar.gz"), None);
-    }
+    let text = handlebars().render_template(include_str!("image.hbs"), &data);
+    Ok(Draft { text: text.map_err(|error| Error::failed(error.to_string()))?, chosen, unplaced: survey.unplaced })
 }

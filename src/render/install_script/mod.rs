@@ -11,6 +11,7 @@ use crate::derivation::model::{Derivation, Mount, Operation};
 use crate::derivation::shell::word;
 use crate::derivation::{Stage, Stages, conda_stage, scripts, waves};
 use crate::manifest::tools::TOOLS;
+use crate::resolve::environment::SourceKind;
 use crate::types::error::{Error, Result};
 use crate::types::name::Name;
 
@@ -45,15 +46,21 @@ pub fn install_script(image: &Name, stages: &Stages<'_>, network: &Network) -> R
         let error = Error::invalid(format!("a script cannot install what the base image {name} brings"));
         return Err(error.help("render a variant whose [base] has `distro` and `suite`"));
     }
+    let packages = environment.all_packages();
+    let mut sources = packages.iter().flat_map(|package| &package.build.sources);
+    if let Some(source) = sources.find(|source| matches!(source.what, SourceKind::Folder(_))) {
+        let error = source.origin.invalid("a script cannot hold a folder of the workspace");
+        return Err(error.help("take this source from an archive or a git repository"));
+    }
     let mut files = Files::default();
-    let optional =
-        ["python", "conda", "compiler"].into_iter().filter(|name| graph.find(&format!("scripts-{name}")).is_some());
+    let optional = ["python", "conda", "compiler", "system"]
+        .into_iter()
+        .filter(|name| graph.find(&format!("scripts-{name}")).is_some());
     for folder in ["host", "fetch", "build"].into_iter().chain(optional) {
         scripts::files(folder).iter().for_each(|file| files.put(&format!("{folder}/{}", file.name), file.bytes()));
     }
 
     // One machine takes the place of all stages, so it gets all of their .deb files first.
-    let packages = environment.all_packages();
     let tops = [&environment.downloader].into_iter().chain(packages.iter().map(|package| &package.debs));
     let chains = tops
         .chain(&environment.conda.debs)
@@ -89,6 +96,11 @@ pub fn install_script(image: &Name, stages: &Stages<'_>, network: &Network) -> R
         }
     }
     files.put("env.sh", graph[stages.id(&Stage::Dev)].operations.iter().filter_map(export).collect::<String>());
+
+    if let Some(script) = &environment.script {
+        files.put("dev/list", "\n");
+        files.put("dev/steps/script.sh", &**script);
+    }
 
     let defaults = network.variables().into_iter().map(|(name, value)| (name, word(value).into()));
     let data = json!({

@@ -60,7 +60,7 @@ pub fn unpackers(
         let formats = match &source.what {
             SourceKind::File { format, .. } => &[*format][..],
             SourceKind::Conda(_) => &[Format::Conda, Format::TarBz2],
-            SourceKind::Git(_) => &[],
+            SourceKind::Git(_) | SourceKind::Folder(_) => &[],
         };
         formats.iter().filter_map(|format| TOOLS.unpackers.get(format)).for_each(|debs| add(debs, "sources"));
     }

@@ -9,7 +9,7 @@ use crate::ecosystem::gpu::NVIDIA;
 use crate::lockfile::Role;
 use crate::manifest::spec::Conditional;
 use crate::manifest::tools::TOOLS;
-use crate::resolve::environment::Environment;
+use crate::resolve::environment::{Environment, Project};
 use crate::resolve::trace::Trace;
 use crate::resolve::versions::{Scope, Target};
 use crate::types::document::Origin;
@@ -59,7 +59,14 @@ pub fn ask(image: Scope<'_>, base: &str, environment: &mut Environment, question
     }
     asker.libraries();
     let (context, trace) = (Context::of_image(image, &asker.environment.requested), &mut asker.environment.trace);
-    let tools = requests(&context, &target.variant.conda.dev, &origin.key("conda").key("dev"), "for people", trace)?;
+    let mut tools =
+        requests(&context, &target.variant.conda.dev, &origin.key("conda").key("dev"), "for people", trace)?;
+    if target.variant.project.as_ref().is_some_and(|project| project.build.makes_wheels()) {
+        for spec in &TOOLS.python.repair {
+            trace.conda(image, spec, "to repair its wheel", origin.key("project").key("build").key("system"));
+            tools.insert(spec.clone());
+        }
+    }
     let mut question = Question { requests: tools, ..question(target, &target.suite.glibc) };
     asker.hold_to_cuda(&mut question);
     asker.add(Role::Tools, question);
@@ -180,8 +187,8 @@ impl Asker<'_> {
         if !question.requests.is_empty() {
             self.hold_to_system(&mut question);
             let origin = self.image.origin().key("python");
-            if let Some(python) = &target.variant.python {
-                let version = python.version.as_ref().and_then(VersionReq::named).unwrap_or(&target.suite.python);
+            if target.variant.python.is_some() || self.environment.project.as_ref().is_some_and(Project::makes_wheels) {
+                let version = target.python();
                 let (spec, origin) = (series("python", &version.truncated(2)), origin.key("version"));
                 self.constrain(&mut question, spec, &format!("has Python {version}"), origin);
             }

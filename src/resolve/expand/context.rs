@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 
+use crate::ecosystem::gpu::architecture::Architecture;
 use crate::resolve::environment::{PROJECT_PREFIX, STORE};
 use crate::resolve::versions::{Node, Scope};
 use crate::types::document::Origin;
@@ -69,8 +70,14 @@ impl<'a> Context<'a> {
             texts.push(("prefix".to_owned(), PROJECT_PREFIX.to_owned()));
         }
         if scope.own.is_none_or(|own| own.release.uses_gpu) {
-            let architectures: Vec<String> = target.sorted_architectures().iter().map(ToString::to_string).collect();
-            texts.push(("gpu.architectures".to_owned(), architectures.join(";")));
+            let all = target.sorted_architectures();
+            let codes = || all.iter().flat_map(Architecture::for_nvcc);
+            let spellings = [
+                ("gpu.architectures", Vec::from_iter(all.iter().map(ToString::to_string)).join(";")),
+                ("gpu.gencode", Vec::from_iter(codes()).join(";")),
+                ("gpu.flags", Vec::from_iter(codes().map(|code| format!("-gencode={code}"))).join(" ")),
+            ];
+            texts.extend(spellings.map(|(name, text)| (name.to_owned(), text)));
         }
         texts.into_iter().map(|(name, text)| (name, Piece::Text(text))).chain(prefixes).collect()
     }
@@ -96,7 +103,7 @@ impl<'a> Context<'a> {
             let error =
                 origin.invalid(format!("there is no variable `{name}` here")).note("for the text `{{`, write `{{{{`");
             match name {
-                "gpu.architectures" => error.help("set `uses-gpu = true` in the recipe"),
+                "gpu.architectures" | "gpu.gencode" | "gpu.flags" => error.help("set `uses-gpu = true` in the recipe"),
                 _ => error.suggest(name, variables.keys()),
             }
         })

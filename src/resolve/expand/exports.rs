@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::context::Context;
 use super::lint;
 use crate::ecosystem::gpu::NVIDIA;
-use crate::manifest::spec;
+use crate::manifest::spec::Conditional;
 use crate::manifest::tools::TOOLS;
 use crate::resolve::environment::{Package, Runtime, Variables};
 use crate::resolve::trace::Trace;
@@ -15,11 +15,17 @@ use crate::types::error::{Error, Result};
 use crate::types::name::{Name, Variable};
 use crate::types::template::{Prefixed, Template};
 
-pub fn runtime(context: &Context<'_>, runtime: &spec::Runtime, origin: &Origin, trace: &mut Trace) -> Result<Runtime> {
-    let keep = context.scope.select(&runtime.keep, &origin.key("keep"))?;
+pub fn runtime(
+    context: &Context<'_>,
+    keep: &[Conditional<Template>],
+    env: &BTreeMap<Variable, Template>,
+    origin: &Origin,
+    trace: &mut Trace,
+) -> Result<Runtime> {
+    let keep = context.scope.select(keep, &origin.key("keep"))?;
     Ok(Runtime {
         keep: keep.into_iter().map(|(path, origin)| context.expand(path, &origin)).collect::<Result<_>>()?,
-        env: expand(context, &runtime.env, &origin.key("env"), trace)?,
+        env: expand(context, env, &origin.key("env"), trace)?,
     })
 }
 

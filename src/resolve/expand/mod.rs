@@ -9,6 +9,7 @@ mod lint;
 mod package;
 mod project;
 mod python;
+mod python_project;
 mod questions;
 mod repositories;
 mod sources;
@@ -61,8 +62,12 @@ pub(super) fn environment(
     let conda = conda::requests(&context, &variant.conda.run, &of_conda.key("run"), "to run", &mut trace)?;
     let mut needs = Needs { to_run, repositories, conda, ..Needs::default() };
     requested.values().for_each(|name| needs.include(&passed[name]));
+    let python = python::of_dev(&context, needs.python.as_ref(), &mut trace)?;
     let project = match &variant.project {
-        Some(project) => Some(project::project(&context, project, &base, &needs, questions, &mut trace)?),
+        Some(project) => {
+            let stage = project::Stage { base: &base, needs: &needs, python: python.as_ref() };
+            Some(project::project(&context, project, &stage, questions, &mut trace)?)
+        }
         None => None,
     };
     let suites = suites::all(&context, &requested, &mut trace)?;
@@ -81,14 +86,13 @@ pub(super) fn environment(
     for (_, there) in TOOLS.dev_system.toolchains() {
         requests.retain(|request| !there.contains(request));
     }
-    let python = python::of_dev(&context, needs.python, &mut trace)?;
     if python.is_some() {
         requests.extend(python::debs(image, &mut trace));
     }
     let tools = questions.toolchain(target, &base, Some(TOOLS.dev_system));
     let dev = questions.own_debs(image, &tools, requests, &needs.repositories);
-    if let Some(requirements) = python {
-        questions.wheels(image, &dev, requirements);
+    if let Some(python::Dev { requirements, builds_with, .. }) = python {
+        questions.wheels(image, &dev, requirements, builds_with);
     }
 
     let to_build = conda::requests(&context, &variant.conda.build, &of_conda.key("build"), "to build", &mut trace)?;
@@ -107,6 +111,7 @@ pub(super) fn environment(
         compiler: target.toolchain.as_ref().map(|toolchain| toolchain.compiler.clone()),
         glibc: variant.toolchain.glibc.as_ref().map(|policy| policy.glibc().clone()),
         env: exports::expand(&context, &variant.env, &variant.origin.key("env"), &mut trace)?,
+        script: variant.system.script.clone(),
         requested,
         project,
         suites,

@@ -7,8 +7,8 @@ use super::exports::{self, distinct_variables};
 use super::{Questions, apt, conda, python, repositories, sources, steps};
 use crate::ecosystem::conda::Spec;
 use crate::ecosystem::deb::Repository;
-use crate::ecosystem::python::{Requirements, project_of};
-use crate::manifest::recipe::{self, Kind};
+use crate::ecosystem::python::Requirements;
+use crate::manifest::recipe::Kind;
 use crate::manifest::tools::TOOLS;
 use crate::resolve::environment::{Check, CondaRequests, Package, Steps};
 use crate::resolve::trace::Trace;
@@ -76,10 +76,13 @@ pub fn needs(
             | &conda::requests(context, &release.conda.build, &origin.key("conda").key("build"), "to build", trace)?,
         python: None,
     };
-    if let Some(recipe::Python { build, run }) = &release.python {
-        let origin = origin.key("python");
-        python::require(context, build, &origin.key("build"), own.python.get_or_insert_default(), trace)?;
-        if let Some(run) = run {
+    if release.python.is_some() || release.build.makes_wheels() {
+        let (origin, to_build) = (origin.key("python"), own.python.get_or_insert_default());
+        match release.python.as_ref().map_or(&[][..], |python| &python.build) {
+            [] if release.build.makes_wheels() => to_build.requests.clone_from(&TOOLS.python.default_backend),
+            listed => python::require(context, listed, &origin.key("build"), to_build, trace)?,
+        }
+        if let Some(run) = release.python_to_run() {
             python::require(context, run, &origin.key("run"), passes.python.get_or_insert_default(), trace)?;
         }
     }
@@ -136,7 +139,8 @@ pub fn package(
     let debs = questions.own_debs(scope, &tools, requests, &repositories);
     let run_debs = questions.own_debs(scope, base, &passed.to_run | &TOOLS.debs.runtime, &repositories);
     if let Some(requirements) = own.python {
-        questions.wheels(scope, &debs, requirements);
+        let builds_with = if release.build.makes_wheels() { requirements.projects() } else { BTreeSet::new() };
+        questions.wheels(scope, &debs, requirements, builds_with);
     }
 
     Ok(Package {
@@ -148,8 +152,8 @@ pub fn package(
         run_debs,
         conda: CondaRequests { installed: own.conda, to_run: passed.conda.clone() },
         view: context::view(node),
-        has_modules: release.python.as_ref().is_some_and(|python| python.run.is_some()),
-        imports: passed.python.iter().flat_map(|python| &python.requests).map(|line| project_of(line)).collect(),
+        has_modules: release.python_to_run().is_some(),
+        imports: passed.python.iter().flat_map(Requirements::projects).collect(),
         gpu_architectures: if release.uses_gpu { target.sorted_architectures() } else { Vec::new() },
         gcc: release.supports.gcc.as_ref().and_then(|supported| target.gcc(supported)).cloned(),
         build,
@@ -158,7 +162,7 @@ pub fn package(
             .as_ref()
             .map(|check| Check { script: check.script.clone(), driver_stubs: check.driver_stubs }),
         exports: exports::expand(context, &release.exports.env, &origin.key("exports").key("env"), trace)?,
-        runtime: exports::runtime(context, &release.runtime, &origin.key("runtime"), trace)?,
+        runtime: exports::runtime(context, &release.runtime.keep, &release.runtime.env, &origin.key("runtime"), trace)?,
         license: release.license.clone(),
         restricted: release.redistributable == Some(false),
     })

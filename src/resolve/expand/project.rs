@@ -3,35 +3,40 @@
 use super::context::Context;
 use super::exports::{self, distinct_variables};
 use super::package::Needs;
-use super::{Questions, lint, sources, steps};
+use super::{Questions, lint, python, sources, steps};
 use crate::manifest::image;
 use crate::manifest::selector::FileRules;
 use crate::manifest::tools::TOOLS;
-use crate::resolve::environment::{Artifacts, Project};
+use crate::resolve::environment::{Artifacts, Interpreter, Project, RuntimeImage};
 use crate::resolve::trace::Trace;
+use crate::resolve::versions::Target;
+use crate::types::document::Origin;
 use crate::types::error::Result;
-use crate::types::name::UNCOPYABLE;
+use crate::types::template::{Prefixed, Template};
 
-/// `needs` are those of the image and its packages.
+/// What the project stands on.
+pub struct Stage<'a> {
+    pub base: &'a str,
+    /// Those of the image and its packages.
+    pub needs: &'a Needs,
+    pub python: Option<&'a python::Dev>,
+}
+
 pub fn project(
     context: &Context<'_>,
     project: &image::Project,
-    base: &str,
-    needs: &Needs,
+    stage: &Stage<'_>,
     questions: &mut Questions,
     trace: &mut Trace,
 ) -> Result<Project> {
-    let target = context.scope.target;
+    let (target, Stage { base, needs, .. }) = (context.scope.target, stage);
     let origin = target.variant.origin.key("project");
     match &project.path {
+        Some(path) => sources::check_copyable(path, &origin.key("path"))?,
         None if project.sources.is_empty() => {
             return Err(origin.invalid("the project has no files").help("give it a `path`, or pinned `sources`"));
         }
-        Some(path) if path.contains(UNCOPYABLE) => {
-            let error = origin.key("path").invalid("a Dockerfile cannot name a folder with any of $ \" ' \\ * ? [ <");
-            return Err(error.help("write / between folders, or else rename the folder"));
-        }
-        _ => {}
+        None => {}
     }
     distinct_variables(context.scope.nodes.keys(), "DEP", &target.variant.origin.key("packages"))?;
     let mut build = steps::steps(context, &project.build, &origin.key("build"), trace)?;
@@ -46,17 +51,65 @@ pub fn project(
     if target.variant.toolchain.glibc.is_some() && needs.conda.is_empty() && target.variant.conda.build.is_empty() {
         system.extend(TOOLS.left_to_older_systems.iter().cloned());
     }
+
+    let (runtime, origin) = (&target.variant.runtime, target.variant.origin.key("runtime"));
+    let runtime_base = questions.runtime_base(target);
+    let requests = &needs.to_run | &TOOLS.debs.runtime;
+    let debs =
+        questions.own_debs(context.scope, runtime_base.as_deref().unwrap_or(base), requests, &needs.repositories);
+    let python = match stage.python {
+        Some(dev) if runtime.python || project.build.makes_wheels() && smoke.is_some() => {
+            Some(Interpreter { debs: with_interpreter(target, &debs, questions), requirements: dev.to_run.clone() })
+        }
+        None if runtime.python => {
+            let error = origin.key("python").invalid("the image has no Python");
+            return Err(error.help("add a [python] table, or build with `system = \"python\"`"));
+        }
+        _ => None,
+    };
     Ok(Project {
         files: FileRules::of(project),
         build,
         install: project.install.clone(),
-        debs: questions.own_debs(context.scope, base, &needs.to_run | &TOOLS.debs.runtime, &needs.repositories),
-        runtime: exports::runtime(context, &target.variant.runtime, &target.variant.origin.key("runtime"), trace)?,
+        version: project.version_from_git.then(|| version(target)).transpose()?,
+        debs: python.as_ref().filter(|_| runtime.python).map_or(debs, |python| python.debs.clone()),
+        runtime: exports::runtime(context, &runtime.keep, &runtime.env, &origin, trace)?,
+        image: RuntimeImage {
+            has_python: runtime.python,
+            script: runtime.script.clone(),
+            entrypoint: words(context, runtime.entrypoint.as_deref(), &origin.key("entrypoint"))?,
+            command: words(context, runtime.command.as_deref(), &origin.key("command"))?,
+        },
+        python,
         artifacts: Artifacts {
             tools: questions.shared(target, "packager", Some(base), &TOOLS.debs.packager),
             bundle: bundle.clone(),
             system,
             smoke: smoke.clone(),
+            ceiling: target.variant.ceiling().map(|policy| policy.glibc().clone()),
         },
     })
+}
+
+/// The deb set that adds the distribution's Python to another, unless the image has conda-forge's.
+fn with_interpreter(target: &Target<'_>, debs: &str, questions: &mut Questions) -> String {
+    match target.variant.python_version() {
+        Some(_) => debs.to_owned(),
+        None => questions.shared(target, "apt-python", Some(debs), &[TOOLS.python.interpreter.clone()].into()),
+    }
+}
+
+fn words(context: &Context<'_>, list: Option<&[Template]>, origin: &Origin) -> Result<Option<Vec<Prefixed>>> {
+    let expand = |(index, word)| context.expand(word, &origin.key(index));
+    list.map(|list| list.iter().enumerate().map(expand).collect()).transpose()
+}
+
+/// The highest in the commit's tags, such as `v1.2` or `codec-1.2rc1`.
+fn version(target: &Target<'_>) -> Result<String> {
+    let read = |tag: &String| {
+        let mut starts = [0].into_iter().chain(tag.match_indices(['-', '/', '_']).map(|(at, _)| at + 1));
+        starts.find_map(|start| tag[start..].parse::<pep440_rs::Version>().ok())
+    };
+    let tagged = target.catalog.tree.tags()?.iter().filter_map(read).max();
+    Ok(tagged.map_or(TOOLS.version.untagged.clone(), |version| version.to_string()))
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::context::Context;
+use super::python_project::{self, Declared};
 use crate::ecosystem::python::Requirements;
 use crate::manifest::spec::Conditional;
 use crate::manifest::tools::TOOLS;
@@ -28,25 +29,46 @@ pub fn require(
     Ok(())
 }
 
-/// The image's requirements, with those that its packages pass on. `None` if `dev` has no Python.
-pub fn of_dev(context: &Context<'_>, passed: Option<Requirements>, trace: &mut Trace) -> Result<Option<Requirements>> {
-    let scope = context.scope;
-    let Some(python) = &scope.target.variant.python else { return Ok(passed) };
-    let mut requirements = passed.unwrap_or_default();
-    require(
-        context,
-        &python.requirements,
-        &scope.origin().key("python").key("requirements"),
-        &mut requirements,
-        trace,
-    )?;
+/// What `dev` asks of Python.
+pub struct Dev {
+    pub requirements: Requirements,
+    /// The projects that the image's own wheel is compiled against.
+    pub builds_with: BTreeSet<String>,
+    /// The requirements of that wheel, and of the packages' modules.
+    pub to_run: BTreeSet<String>,
+}
+
+/// The image's requirements, with those of its project and those that its packages pass on. `None` if `dev` has no Python.
+pub fn of_dev(context: &Context<'_>, passed: Option<&Requirements>, trace: &mut Trace) -> Result<Option<Dev>> {
+    let (scope, variant) = (context.scope, context.scope.target.variant);
+    let makes_wheels = variant.project.as_ref().is_some_and(|project| project.build.makes_wheels());
+    if variant.python.is_none() && !makes_wheels && passed.is_none() {
+        return Ok(None);
+    }
+    let (mut requirements, mut projects) = (Requirements::default(), Vec::new());
+    if let Some(python) = &variant.python {
+        let origin = scope.origin().key("python").key("requirements");
+        require(context, &python.requirements, &origin, &mut requirements, trace)?;
+    }
     for (path, origin) in files(scope)? {
+        if let Some(folder) = python_project::folder_of(path) {
+            projects.push((folder, origin));
+            continue;
+        }
         let before = requirements.requests.clone();
         add_file(scope, path, &origin, &mut requirements)?;
         requirements.requests.difference(&before).for_each(|request| trace.wheel(scope, request, origin.clone()));
     }
     own_indexes(scope, &mut requirements)?;
-    Ok(Some(requirements))
+
+    let Declared { to_build, mut to_run, to_test } = python_project::declared(scope, projects, trace)?;
+    passed.iter().for_each(|passed| to_run.include(passed));
+    requirements.include(&to_build);
+    let builds_with = if makes_wheels { requirements.projects() } else { BTreeSet::new() };
+    for declared in [&to_run, &to_test] {
+        requirements.include(declared);
+    }
+    Ok(Some(Dev { requirements, builds_with, to_run: to_run.requests }))
 }
 
 pub fn debs(scope: Scope<'_>, trace: &mut Trace) -> BTreeSet<String> {
@@ -76,7 +98,9 @@ fn add_file(image: Scope<'_>, path: &RelativePath, origin: &Origin, requirements
 /// The image's indexes, those in its files too, serve its packages.
 pub fn inherit_indexes(scope: Scope<'_>, requirements: &mut Requirements) -> Result<()> {
     let (image, mut found) = (Scope { own: None, ..scope }, Requirements::default());
-    files(image)?.into_iter().try_for_each(|(path, origin)| add_file(image, path, &origin, &mut found))?;
+    for (path, origin) in files(image)?.into_iter().filter(|(path, _)| python_project::folder_of(path).is_none()) {
+        add_file(image, path, &origin, &mut found)?;
+    }
     requirements.use_indexes_of(found);
     own_indexes(image, requirements)
 }

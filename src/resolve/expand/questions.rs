@@ -51,6 +51,8 @@ pub struct AskedWheels {
     /// What the names of wheels start with that hold another copy of one of the variant's packages.
     pub copies: Vec<(String, Name, Version)>,
     pub cuda: Option<Version>,
+    /// The projects that the stage's own wheel is compiled against.
+    pub builds_with: BTreeSet<String>,
     pub origin: Origin,
 }
 
@@ -112,6 +114,16 @@ impl Questions {
     pub(super) fn base(&mut self, target: &Target<'_>) -> String {
         let requests = if target.base_image.is_some() { &BTreeSet::new() } else { &target.suite.base };
         self.shared(target, "base", None, requests)
+    }
+
+    /// The set that `runtime` is on, if that is not the base.
+    pub(super) fn runtime_base(&mut self, target: &Target<'_>) -> Option<String> {
+        let mut asked = plain(target, None, BTreeSet::new());
+        let image = target.variant.runtime.base.clone()?;
+        if asked.question.system.image.replace(image) == target.variant.runtime.base {
+            return None;
+        }
+        Some(self.add(Some("runtime-base"), asked))
     }
 
     /// The sets of the seed, and of what else it takes to unpack the base.
@@ -176,7 +188,13 @@ impl Questions {
     }
 
     /// For the scope's package, or else for `dev`.
-    pub(super) fn wheels(&mut self, scope: Scope<'_>, debs: &str, requirements: Requirements) {
+    pub(super) fn wheels(
+        &mut self,
+        scope: Scope<'_>,
+        debs: &str,
+        requirements: Requirements,
+        builds_with: BTreeSet<String>,
+    ) {
         let mut copies = Vec::new();
         for (name, node) in scope.nodes {
             copies.extend(node.release.wheels.iter().map(|start| (start.clone(), name.clone(), node.version.clone())));
@@ -187,6 +205,7 @@ impl Questions {
             debs: debs.to_owned(),
             glibc: scope.target.suite.glibc.clone(),
             copies,
+            builds_with,
             cuda: scope.cuda().map(|(version, _)| version),
             origin: scope.origin().key("python"),
         });

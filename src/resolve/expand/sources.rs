@@ -2,12 +2,13 @@
 
 use super::context::Context;
 use crate::ecosystem::conda;
+use crate::manifest::selector::FileRules;
 use crate::manifest::spec::{self, Format};
-use crate::resolve::environment::{Revision, Source, SourceKind};
+use crate::resolve::environment::{Folder, Revision, Source, SourceKind};
 use crate::types::document::Origin;
 use crate::types::error::Result;
 use crate::types::location::Location;
-use crate::types::name::RelativePath;
+use crate::types::name::{RelativePath, UNCOPYABLE};
 use crate::types::remote::Extent;
 use crate::types::template::Template;
 
@@ -16,7 +17,9 @@ pub fn sources(context: &Context<'_>, written: &[spec::Source], origin: &Origin)
     for (index, source) in written.iter().enumerate() {
         let origin = origin.key(index);
         if context.scope.holds(source.when.as_ref(), || origin.clone())? {
+            check_keys(source, &origin)?;
             sources.push(match (&source.conda, &source.git) {
+                _ if let Some(path) = &source.path => workspace_folder(context, source, path, origin)?,
                 (Some(spec), _) => conda_package(context, source, spec, origin)?,
                 _ if source.optional || !source.with.is_empty() => {
                     let error = origin.invalid("`optional` and `with` are for a source from conda-forge");
@@ -30,11 +33,45 @@ pub fn sources(context: &Context<'_>, written: &[spec::Source], origin: &Origin)
     Ok(sources)
 }
 
+fn check_keys(source: &spec::Source, origin: &Origin) -> Result<()> {
+    let spec::Source { urls, sha256, unpack, git, rev, submodules, lfs, conda, with, optional, path, .. } = source;
+    let has_others =
+        [!urls.is_empty(), sha256.is_some(), unpack.or(*submodules).or(*lfs).is_some(), !with.is_empty(), *optional];
+    if path.is_some() && (has_others.contains(&true) || [git, rev, conda].iter().any(|key| key.is_some())) {
+        return Err(origin.invalid("a folder has no keys of a download").help("keep `path`, `dest` and `when`"));
+    }
+    Ok(())
+}
+
+fn workspace_folder(
+    context: &Context<'_>,
+    source: &spec::Source,
+    path: &RelativePath,
+    origin: Origin,
+) -> Result<Source> {
+    check_copyable(path, &origin.key("path"))?;
+    let rules = FileRules::of_folder(path.clone());
+    let tree = context.scope.target.catalog.hash(&rules).map_err(|error| error.at(origin.key("path").place("")))?;
+    let tree = tree.ok_or_else(|| {
+        let error = origin.key("path").invalid(format!("the workspace has no files in {path}"));
+        error.help("name a folder, relative to the workspace; if it is a submodule, run `git submodule update --init`")
+    })?;
+    Ok(Source { what: SourceKind::Folder(Folder { rules, tree }), dest: folder(source, &origin)?, origin })
+}
+
+pub fn check_copyable(folder: &RelativePath, origin: &Origin) -> Result<()> {
+    if folder.contains(UNCOPYABLE) {
+        let error = origin.invalid("a Dockerfile cannot name a folder with any of $ \" ' \\ * ? [ <");
+        return Err(error.help("write / between folders, or else rename the folder"));
+    }
+    Ok(())
+}
+
 pub fn needs_git(source: &SourceKind) -> bool {
     match source {
         SourceKind::File { urls, .. } => urls.iter().any(|url| matches!(url, Location::Git(..))),
         SourceKind::Git(_) => true,
-        SourceKind::Conda(_) => false,
+        SourceKind::Conda(_) | SourceKind::Folder(_) => false,
     }
 }
 

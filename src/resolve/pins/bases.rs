@@ -9,8 +9,8 @@ use crate::types::error::Result;
 
 pub fn bases(image: &Image, old: &Lock, upgrade: &Upgrade, source: &mut dyn PackageSource) -> Result<Bases> {
     let (mut bases, none) = (Bases::new(), BTreeMap::new());
-    for variant in image.variants.values() {
-        let Some(name) = &variant.base.image else { continue };
+    let named = image.variants.values().flat_map(|variant| variant.base_images().map(move |image| (variant, image)));
+    for (variant, (name, origin)) in named {
         let before = if upgrade.debs.is_all() { &none } else { old.bases.get(name).unwrap_or(&none) };
         let pins = bases.entry(name.clone()).or_default();
         for &platform in &variant.platforms {
@@ -21,7 +21,7 @@ pub fn bases(image: &Image, old: &Lock, upgrade: &Upgrade, source: &mut dyn Pack
                     let mut exact = name.clone();
                     exact.digest = pins.values().chain(before.values()).map(|pin| pin.index).next().or(name.digest);
                     let found = source.base_image(&exact, platform);
-                    let mut pin = found.map_err(|error| error.at(variant.base_origin().place("")))?;
+                    let mut pin = found.map_err(|error| error.at(origin.place("")))?;
                     // As the lock lists them.
                     pin.debs.sort_by(|a, b| (&a.name, &a.version, &a.arch).cmp(&(&b.name, &b.version, &b.arch)));
                     pin

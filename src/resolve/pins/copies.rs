@@ -1,4 +1,4 @@
-//! Warns of a library that a variant has from two places. A process gets whichever it loads first.
+//! Finds a library that a variant has from two places. A process gets whichever it loads first.
 
 use std::collections::BTreeMap;
 
@@ -7,7 +7,7 @@ use crate::ecosystem::python::Wheel;
 use crate::lockfile::Role;
 use crate::resolve::LockedVariant;
 use crate::resolve::expand::AskedWheels;
-use crate::types::error::list;
+use crate::types::error::{Error, Result, list};
 
 const HAZARD: &str = "a process gets whichever it loads first";
 
@@ -34,6 +34,27 @@ pub(super) fn in_wheels(asked: &AskedWheels, wheels: &[Wheel]) -> Vec<String> {
         }));
     }
     warnings
+}
+
+/// Refuses what would fail only when the extension is compiled.
+pub(super) fn check_frameworks(asked: &AskedWheels, wheels: &[Wheel]) -> Result<()> {
+    let Some(cuda) = &asked.cuda else { return Ok(()) };
+    for Wheel { name, version, .. } in wheels.iter().filter(|wheel| asked.builds_with.contains(&wheel.name)) {
+        let Some(start) = NVIDIA.frameworks.get(name) else { continue };
+        let mut telling = wheels.iter().filter(|wheel| wheel.name.starts_with(start));
+        if let Some(major) =
+            telling.find_map(|wheel| NVIDIA.cuda_of_wheel(&wheel.name)).filter(|own| *own != cuda.number(0))
+        {
+            let message =
+                format!("{name} {version} is for CUDA {major}, so its extensions cannot be compiled with CUDA {cuda}");
+            return Err(Error::failed(message).at(asked.origin.place("")).help(format!(
+                "ask for `cuda = \"{major}\"` under [packages]; or under [python], require another version of {name}, \
+                 or set `index` to one for CUDA {}",
+                cuda.number(0)
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// A package whose own source is on conda-forge is solved together with the others, and so has no second version.

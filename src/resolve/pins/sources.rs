@@ -19,7 +19,7 @@ fn add_file(lock: &mut Lock, owner: &Owner, urls: &[Location], sha256: Digest, f
 pub(super) fn keep(lock: &mut Lock, owner: &Owner, source: &Source, old: &Lock, upgrade: &Upgrade) {
     match &source.what {
         SourceKind::File { urls, sha256: Some(declared), .. } => add_file(lock, owner, urls, *declared, false),
-        SourceKind::Conda(_) => {}
+        SourceKind::Conda(_) | SourceKind::Folder(_) => {}
         _ if upgrade.has_sources_of(owner) => {}
         SourceKind::File { urls, .. } => {
             if let Some(sha256) = old.found(owner, urls) {
@@ -44,7 +44,7 @@ pub(super) fn pin(
     pinner: &mut Pinner<'_>,
 ) -> Result<Option<String>> {
     match &source.what {
-        SourceKind::File { sha256: Some(_), .. } | SourceKind::Conda(_) => {}
+        SourceKind::File { sha256: Some(_), .. } | SourceKind::Conda(_) | SourceKind::Folder(_) => {}
         SourceKind::File { urls, .. } if let Some(sha256) = lock.found(owner, urls) => {
             add_file(lock, owner, urls, sha256, true);
         }

@@ -26,7 +26,9 @@ pub(super) fn pin(lock: &mut Lock, asked: &AskedWheels, pinner: &mut Pinner<'_>)
         });
         lock.wheel_sets.insert(id.clone(), set);
     }
-    Ok(copies::in_wheels(asked, &lock.wheel_sets[&id].wheels))
+    let wheels = &lock.wheel_sets[&id].wheels;
+    copies::check_frameworks(asked, wheels)?;
+    Ok(copies::in_wheels(asked, wheels))
 }
 
 fn interpreter(lock: &Lock, asked: &AskedWheels) -> Result<Interpreter> {

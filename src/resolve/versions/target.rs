@@ -7,7 +7,7 @@ use crate::ecosystem::abi_policy::AbiPolicy;
 use crate::ecosystem::base_image::BaseImage;
 use crate::ecosystem::distro::Distro;
 use crate::ecosystem::gpu::architecture::Architecture;
-use crate::lockfile::System;
+use crate::lockfile::{Bases, System};
 use crate::manifest::catalog::Catalog;
 use crate::manifest::image::{Base, Variant};
 use crate::manifest::recipe::Recipe;
@@ -40,9 +40,20 @@ impl<'a> Target<'a> {
         variant: &'a Variant,
         platform: Platform,
         catalog: &'a Catalog<'a>,
-        base_image: Option<&'a BaseImage>,
+        bases: &'a Bases,
     ) -> Result<Self> {
+        let base_image = variant.base.image.as_ref().map(|name| &bases[name][&platform]);
         let (distro, suite_name) = system(variant, base_image)?;
+        for (name, origin) in variant.base_images() {
+            let image = &bases[name][&platform];
+            if (image.distro, &image.suite) != (distro, suite_name) {
+                let message = format!(
+                    "this image is {} {}, and the project is built on {distro} {suite_name}",
+                    image.distro, image.suite
+                );
+                return Err(origin.invalid(message).help("name an image of the same release"));
+            }
+        }
         let suites = &TOOLS.releases[&distro];
         let suite = suites.get(suite_name).ok_or_else(|| {
             let error = variant.base_origin().invalid(format!("unknown {distro} suite `{suite_name}`"));
@@ -76,6 +87,11 @@ impl<'a> Target<'a> {
     /// The glibc that code is compiled for.
     pub fn glibc(&self) -> &Version {
         self.variant.toolchain.glibc.as_ref().map_or(&self.suite.glibc, AbiPolicy::glibc)
+    }
+
+    /// As much of Python's version as is known before anything is pinned.
+    pub fn python(&self) -> &Version {
+        self.variant.python_version().and_then(VersionReq::named).unwrap_or(&self.suite.python)
     }
 
     pub fn glibc_origin(&self) -> Origin {

@@ -111,7 +111,7 @@ fn solve(recipes: Recipes, packages: &str, preferences: &Preferences) -> Result<
     let text = format!("base = {{ distro = 'debian', suite = 'bookworm' }}\n{packages}");
     let image = Image::parse("app".parse().unwrap(), &Document::new("app.toml", text.as_bytes())?)?;
     let ((name, variant), catalog) = (image.variant(None)?, Catalog::new(&recipes, BTreeMap::new()));
-    Ok(resolve(&Target::new(name, variant, Platform::Amd64, &catalog, None)?, preferences)?.nodes)
+    Ok(resolve(&Target::new(name, variant, Platform::Amd64, &catalog, &Default::default())?, preferences)?.nodes)
 }
 
 impl Model {

@@ -25,6 +25,10 @@ unpack() {
   if [[ $1 == file ]]; then
     install -D -m 644 -- "$download" "$3"
     return
+  elif [[ $1 == folder ]]; then
+    mkdir -p -- "$3"
+    cp --archive --remove-destination -- "/run/envgen/folders/$2/." "$3"
+    return
   fi
   mkdir -p -- "$top" "$3"
   (

@@ -124,5 +124,7 @@ finish() {
   bash "$work/build/toolchain.sh"
   bash "$work/build/views.sh" "${@:2}"
   install -D -m 644 "$work/env.sh" "$1"
+  # shellcheck disable=SC2016 # That bash expands it.
+  [[ ! -d $work/dev ]] || run_stage dev system -c '. "$0" && bash /run/envgen/scripts/system.sh' "$1"
   echo "envgen: done. To use the environment, run: . $1"
 }

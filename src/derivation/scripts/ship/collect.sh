@@ -39,9 +39,10 @@ keep_loaded() {
         continue
       fi
       [[ -z ${seen[$path]:-} ]] || continue
+      [[ -z $_with_python ]] || ! is_of_other_wheel "$name" || continue
       seen[$path]=1
       case $path in
-        "$PREFIX"/*) ;;
+        "$PREFIX"/* | /bundle/wheels/*) ;;
         /opt/envgen/*) keep_file "$path" ;;
         'not found') fail "$file needs $name, which is not found; 'envgen audit' says what has it" ;;
         *)
@@ -82,6 +83,12 @@ copy_licenses /rootfs/usr/local/share/licenses
 rm -rf /rootfs"$PREFIX"/{include,{lib,lib64,share}/{cmake,pkgconfig}}
 find "/rootfs$PREFIX" ! -type d \( -name '*.a' -o -name '*.la' -o -name '*.h' -o -name '*.hpp' -o -name '*.whl' \) -delete
 keep_loaded "$PREFIX"
+[[ -z $_with_python ]] || keep_loaded /bundle/wheels
+for folder in "${_modules[@]}"; do
+  [[ -d $folder ]] || continue
+  cp --archive --parents "$folder" /rootfs
+  keep_loaded "$folder"
+done
 while IFS= read -r -d '' link; do
   [[ ! -e $link ]] || keep "$PREFIX" "$(readlink "$link")"
 done < <(find "/rootfs$PREFIX" -type l -lname '/opt/envgen/*' -print0)

@@ -6,7 +6,7 @@ umask 022
 export LC_ALL=C TZ=UTC PREFIX=/opt/project
 
 _scripts=/run/envgen/scripts _steps=/run/envgen/steps _prefixes=() _run_debs=() _keep=() _withheld=() _bundle=() _system=()
-_compiler=() _run_conda=()
+_compiler=() _run_conda=() _venv='' _policy='' _with_python='' _modules=()
 # shellcheck source=/dev/null
 . "$_steps/inputs.sh"
 # shellcheck source=/dev/null
@@ -44,6 +44,19 @@ binaries() {
 linked() {
   ldd "$1" 2>/dev/null | sed -nE 's/ \(0x\w+\)$//; /\/ld-linux[^/]*$/d; s/^\s+(\/\S+)$/\1 \1/p; s/^\s+(\S+) => /\1 /p'
 }
+
+# wheel_libraries BINARY...: prints the name and the path of each library that they get from a pinned wheel.
+wheel_libraries() {
+  local file name path
+  [[ -n $_venv ]] || return 0
+  for file; do linked "$file"; done | sort -u | while read -r name path; do
+    # Nothing leads to such a library until its own package has been imported.
+    [[ $path != 'not found' ]] || path=$(find "$_venv" -name "$name" | sort | head -n 1)
+    [[ $path != "$_venv"/* ]] || { echo "$name $path" && linked "$path"; }
+  done | { grep -F " $_venv/" || true; } | sort -u
+}
+
+is_of_other_wheel() { [[ -f /bundle/other-wheels && $'\n'$(</bundle/other-wheels) == *$'\n'"$1 "* ]]; }
 
 # kept_files PREFIX PATTERN: sets $kept to the files that a pattern of `keep` names. It may be relative to the prefix.
 kept_files() {

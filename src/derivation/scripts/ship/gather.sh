@@ -1,8 +1,8 @@
 # shellcheck shell=bash
 # Copies into $root what it needs from outside: libraries into $libraries, and other files into $data.
-# It is a part of bundle.sh.
+# It is a part of relocate.sh.
 # shellcheck disable=SC2034 # The other parts read what it finds.
-declare PREFIX root libraries data
+declare PREFIX root libraries data grafts=
 declare -a _keep _bundle _system kept
 declare -A is_essential homes origins loaders used debs
 
@@ -34,22 +34,34 @@ note_origin() {
   if [[ $path != /opt/* && $2 == bundled ]] && path=$(owner "$path") && [[ -n $path ]]; then debs[$path]=1; fi
 }
 
+# Whether the bare base has this file.
+is_of_base() {
+  local deb
+  [[ $1 != /opt/* ]] && deb=$(owner "$1") && [[ -v is_essential[${deb:-?}] ]]
+}
+
 # supply NAME PATH OTHERWISE [FOLDER]: sees to it that a library is there. Its home stays empty if the machine must have it.
 # OTHERWISE is for one that no list names: `bundle`, `leave`, or the file to blame.
 supply() {
-  local name=$1 path=$2 file=${1##*/} folder=${4:-$libraries} deb
+  local name=$1 path=$2 file=${1##*/} folder=${4:-$libraries}
   if [[ -v homes[$name] ]] || is_driver_library "$file"; then return; fi
   homes[$name]=
   [[ $path != 'not found' ]] || fail "$3 needs $name, which is not found; 'envgen audit' says what has it"
   if [[ $(realpath "$path") == "$root"/* ]]; then
     homes[$name]=$(realpath "${path%/*}")
-  elif [[ $path != /opt/* ]] && deb=$(owner "$path") && [[ -v is_essential[${deb:-?}] ]]; then
+  elif is_of_base "$path"; then
     :
   elif matches "$file" "${_system[@]}"; then
-    cp --dereference "$path" "/bundle/system/$file"
+    ln -sf "$path" "/bundle/system/$file"
     note_origin "$path" system
+  elif [[ -n $grafts && $3 == /* ]] && matches "$file" "${_bundle[@]}"; then
+    # auditwheel will copy it under a name of its own, unless `keep` asks for it under this one.
+    unset "homes[$name]"
+    ln -sf "$path" "$grafts/$file"
+    note_origin "$path" bundled
   elif [[ $3 == bundle ]] || matches "$file" "${_bundle[@]}"; then
     homes[$name]=$folder
+    [[ -z $grafts ]] || rm -f "$grafts/$file"
     [[ -e $folder/$file ]] || install -D -m 755 "$path" "$folder/$file"
     note_origin "$path" bundled
     origins[$folder/$file]=$path
@@ -64,6 +76,15 @@ supply() {
 supply_linked() {
   local name path
   while read -r name path; do supply "$name" "$path" "$1"; done < <(linked "$1")
+}
+
+# A library of another wheel, such as PyTorch's, stays that wheel's. So does what it loads from further wheels.
+leave_to_other_wheels() {
+  local name path
+  while read -r name path; do
+    homes[$name]=
+    echo "$name $path" >>/bundle/other-wheels
+  done < <(wheel_libraries "$@")
 }
 
 # supply_library PATH OTHERWISE: under its soname, and under its own name. Sets $home, as `supply` does.
@@ -105,7 +126,7 @@ supply_kept() {
       if [[ $file == "$root"/* ]]; then
         :
       elif [[ ${used[$prefix]} != *bundled* ]]; then
-        [[ ${file##*/} != *.so* ]] || cp --dereference "$file" /bundle/system
+        [[ ${file##*/} != *.so* ]] || ln -sf "$file" /bundle/system
       elif [[ ${file##*/} == *.so* ]] && is_binary "$file"; then
         supply_library "$file" bundle
       else

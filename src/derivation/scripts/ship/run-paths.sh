@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Makes the binaries of $root find their libraries from any folder. It is a part of bundle.sh.
+# Makes the binaries of $root find their libraries from any folder. It is a part of relocate.sh.
 declare root libraries
 declare -A homes loaders
 

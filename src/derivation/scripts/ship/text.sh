@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Takes the image's paths out of the text files in $root, and supplies what they name. It is a part of bundle.sh.
+# Takes the image's paths out of the text files in $root, and supplies what they name. It is a part of relocate.sh.
 # shellcheck disable=SC2016 # The files that it writes expand these.
 declare PREFIX root libraries _scripts
 declare -a _prefixes _system

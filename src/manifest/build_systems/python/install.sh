@@ -1,0 +1,2 @@
+#!/bin/bash
+# The build has left its wheel under $PREFIX.

@@ -1,0 +1,181 @@
+//! What a Meson project needs, by the calls in its files and the options that stand in the conditions around them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::survey::{INIT, Need, Source, Survey, join, pattern};
+use crate::types::version::Version;
+
+/// One statement, with what decides whether it is reached.
+struct Statement {
+    text: String,
+    /// Options, each with whether it must be on.
+    guards: Vec<(String, bool)>,
+}
+
+#[derive(Default)]
+struct Reader {
+    statements: Vec<Statement>,
+    /// The variables that have an option's value.
+    aliases: BTreeMap<String, String>,
+    seen: BTreeSet<String>,
+}
+
+/// Each on one line, without comments.
+fn statements(text: &str) -> Vec<String> {
+    let (mut statements, mut depth) = (vec![String::new()], 0usize);
+    for token in
+        pattern(r"(?s)'''.*?'''|'(?:[^'\\\n]|\\.)*'|#[^\n]*|\\\n|.").find_iter(text).map(|token| token.as_str())
+    {
+        match token {
+            "(" | "[" | "{" => depth += 1,
+            ")" | "]" | "}" => depth = depth.saturating_sub(1),
+            "\n" if depth == 0 => statements.push(String::new()),
+            _ => {}
+        }
+        if let Some(last) = statements.last_mut().filter(|_| !token.starts_with(['#', '\\'])) {
+            *last += &token.replace('\n', " ");
+        }
+    }
+    statements
+}
+
+fn strings(text: &str) -> impl Iterator<Item = String> {
+    text.split('\'').skip(1).step_by(2).map(str::to_owned)
+}
+
+/// The value of a keyword argument.
+fn keyword<'a>(text: &'a str, name: &str) -> Option<&'a str> {
+    let rest = text
+        .match_indices(name)
+        .find_map(|(at, _)| text[at + name.len()..].trim_start().strip_prefix(':'))?
+        .trim_start();
+    let end = if rest.starts_with('[') { rest.find(']') } else { rest.find([',', ')']) };
+    Some(&rest[..end.unwrap_or(rest.len())])
+}
+
+impl Reader {
+    /// The first option that an expression reads.
+    fn option(&self, text: &str) -> Option<String> {
+        let asked = text.split_once("get_option").and_then(|(_, rest)| strings(rest).next());
+        let mut words =
+            text.split('\'').step_by(2).flat_map(|code| code.split(|c: char| !c.is_alphanumeric() && c != '_'));
+        asked.or_else(|| words.find_map(|word| self.aliases.get(word).cloned()))
+    }
+
+    fn read(&mut self, source: Source<'_>, folder: &str, outer: &[(String, bool)]) {
+        let path = join(folder, "meson.build");
+        let Some(text) = source.text(&path).filter(|_| self.seen.insert(path)) else { return };
+        let mut open: Vec<Option<(String, bool)>> = Vec::new();
+        for statement in statements(&text) {
+            let text = statement.trim();
+            let (word, rest) =
+                text.split_at(text.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(text.len()));
+            let is_negated = rest.trim_start().starts_with("not ") != rest.contains(".disabled()");
+            let is_foreign = ["== 'windows'", "== 'darwin'"].iter().any(|system| rest.contains(system));
+            let guard = self
+                .option(rest)
+                .map(|option| (option, !is_negated))
+                .or(is_foreign.then(|| ("another system".to_owned(), true)));
+            match (word, open.last_mut()) {
+                ("if", _) => open.push(guard),
+                ("elif", Some(last)) => *last = guard,
+                ("else", Some(Some((_, wanted)))) => *wanted = !*wanted,
+                ("endif", _) => _ = open.pop(),
+                _ if rest.trim_start().starts_with('=') => {
+                    self.aliases.extend(self.option(rest).map(|option| (word.to_owned(), option)))
+                }
+                _ => {}
+            }
+            let around = &open[..open.len().saturating_sub(usize::from(matches!(word, "if" | "elif")))];
+            let guards: Vec<_> = outer.iter().chain(around.iter().flatten()).cloned().collect();
+            if let Some(inner) = strings(rest).next().filter(|inner| word == "subdir" && !inner.contains('.')) {
+                self.read(source, &join(folder, &inner), &guards);
+            }
+            self.statements.push(Statement { text: text.to_owned(), guards });
+        }
+    }
+
+    /// Each with the options that it depends on, and with whether the build says that it can do without.
+    fn needs(&self) -> Vec<(Need, Vec<(String, bool)>, bool)> {
+        let call = pattern(r"\b(dependency|find_library|find_program|add_languages|project)\s*\(\s*'([^']*)'");
+        let mut needs = Vec::new();
+        for Statement { text, guards } in &self.statements {
+            for found in call.captures_iter(text) {
+                let (rest, mut guards) = (&text[found.get_match().start()..], guards.clone());
+                let required = keyword(rest, "required");
+                let option = required.and_then(|value| self.option(value));
+                let is_optional = required.is_some_and(|value| value != "true") && option.is_none();
+                guards.extend(option.map(|option| (option, true)));
+                let modules: Vec<String> = keyword(rest, "modules").into_iter().flat_map(strings).collect();
+                let names = match (&found[1], &found[2]) {
+                    ("project" | "add_languages", _) => {
+                        let positional = strings(rest.split(':').next().unwrap_or_default())
+                            .skip(usize::from(&found[1] == "project"));
+                        positional.filter(|language| ["cuda", "fortran", "nasm"].contains(&&**language)).collect()
+                    }
+                    ("dependency", "cuda") => {
+                        modules.iter().map(|name| format!("CUDA::{name}")).chain(["cuda".into()]).collect()
+                    }
+                    ("find_library", "cuda") => vec!["cuda_driver".to_owned()],
+                    ("find_program", path) if path.contains(['/', '.']) => Vec::new(),
+                    (_, "") => Vec::new(),
+                    (_, name) => vec![name.to_owned()],
+                };
+                let need = |name: String| Need { name, components: modules.clone(), ..Need::default() };
+                needs.extend(names.into_iter().map(|name| (need(name), guards.clone(), is_optional)));
+            }
+        }
+        needs
+    }
+}
+
+pub fn survey(source: Source<'_>, folder: &str) -> Survey {
+    let (mut reader, mut survey) = (Reader::default(), Survey::default());
+    reader.read(source, folder, &[]);
+
+    // Each option's default, and what turns it on.
+    let mut options: BTreeMap<String, (String, toml::Value)> = BTreeMap::new();
+    let files = ["meson.options", "meson_options.txt"].into_iter().filter_map(|name| source.text(&join(folder, name)));
+    for text in files.flat_map(|text| statements(&text)) {
+        let value = |key: &str| keyword(&text, key).map(|value| value.trim().trim_matches('\'').to_owned());
+        let (default, on) = match value("type").as_deref() {
+            Some("boolean") => ("true", true.into()),
+            Some("feature") => ("auto", "enabled".into()),
+            _ => continue,
+        };
+        options.extend(strings(&text).next().map(|name| (name, (value("value").unwrap_or(default.to_owned()), on))));
+    }
+
+    let needs = reader.needs();
+    let of_cuda = needs.iter().filter(|(need, ..)| need.is_cuda()).min_by_key(|(_, guards, _)| guards.len());
+    let has_switch = |guards: &[(String, bool)]| guards.iter().any(|(name, _)| options.contains_key(name));
+    let of_cuda = needs.iter().find(|(need, guards, _)| need.is_cuda() && has_switch(guards)).or(of_cuda);
+    for (name, _) in of_cuda.into_iter().flat_map(|(_, guards, _)| guards).filter(|(_, wanted)| *wanted) {
+        if let Some((default, on)) =
+            options.get_mut(name).filter(|(default, _)| !["true", "enabled"].contains(&&**default))
+        {
+            survey.chosen.push(format!("{name}={} turns its GPU code on", on.as_str().unwrap_or("true")));
+            survey.defines.insert(name.clone(), on.clone());
+            "true".clone_into(default);
+        }
+    }
+    let is_on = |name: &String| options.get(name).is_some_and(|(value, _)| ["true", "enabled"].contains(&&**value));
+    let unmet = |guards: &[(String, bool)]| guards.iter().find(|(name, wanted)| is_on(name) != *wanted).cloned();
+    for (need, guards, is_optional) in needs {
+        let only = unmet(&guards).map(|(name, wanted)| format!("{} {name}", if wanted { "with" } else { "without" }));
+        let only = only.or((is_optional && !need.is_cuda()).then(|| "Meson can do without it".to_owned()));
+        survey.needs.push(Need { only, ..need });
+    }
+
+    for Statement { text, guards } in &reader.statements {
+        survey.mention(text);
+        if text.starts_with("test(") && unmet(guards).is_none() {
+            survey.tests = Some("meson test --no-rebuild --print-errorlogs".to_owned());
+        }
+        let minimum =
+            keyword(text, "meson_version").and_then(|value| value.trim_matches(['\'', '>', '=', ' ']).parse().ok());
+        survey.conda.extend(minimum.filter(|own: &Version| *own > INIT.meson).map(|own| format!("meson>={own}")));
+    }
+    survey.check = "meson install --no-rebuild".to_owned();
+    survey
+}
