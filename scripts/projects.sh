@@ -52,7 +52,7 @@ check-project-cupy() {
   adopt pypi:cupy/cupy-13.6.0.tar.gz 3cba30ae3dd32b5d5c6536e710cb98015227cd4ba83c46b3f1825a7ae55b6667
   for_one_card
   envgen -C "$work" lock
-  # Its tests need a GPU.
+  # shellcheck disable=SC2016 # The container expands it. It stands in for the tests, which need a GPU.
   expect "architectures in CuPy's wheel" "$(in_image "$(envgen -C "$work" build --target build)" bash -c \
     'for file in /opt/python/lib/*/site-packages/cupy/cuda/{cub,thrust}.*.so; do cuobjdump --list-elf "$file"; done' |
     grep -oE 'sm_[0-9]+' | sort -u | xargs)" sm_90

@@ -14,7 +14,8 @@ const MAX_ADVICE: usize = 5;
 pub fn advise(gctx: &GlobalContext<'_>, unit: &BuildUnit<'_>, Failure { stage, log }: &Failure<'_>) -> Vec<String> {
     let (image, package) = (format!("images/{}.toml", unit.image.name), stage.strip_prefix("pkg-"));
     let path = package.map_or(image.clone(), |name| format!("recipes/{name}/recipe.toml"));
-    let manifest = Manifest { path: &path, image: &image, is_recipe: package.is_some() };
+    let packages = unit.variant.environment.packages.keys().map(|name| &**name).collect();
+    let manifest = Manifest { path: &path, image: &image, is_recipe: package.is_some(), packages };
 
     let is_a_build = package.is_some() || ["build", "install"].contains(stage);
     let missing = Vec::from_iter(missing(log).into_iter().take(if is_a_build { MAX_ADVICE } else { 0 }));

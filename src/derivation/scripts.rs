@@ -1,4 +1,4 @@
-//! envgen's own scripts. Each folder of `scripts/` is mounted as a whole, and `shared/` as a part of `build/` and `ship/`.
+//! envgen's own scripts. Each folder of `scripts/` is mounted as a whole, and `shared/` and `bytecode/` as parts of others.
 
 use std::collections::BTreeMap;
 use std::sync::{LazyLock, OnceLock};
@@ -35,6 +35,9 @@ fn read(folder: &str) -> Vec<File> {
     let mut files: Vec<File> = SCRIPTS.get_dir(folder).into_iter().flat_map(Dir::files).map(file).collect();
     if matches!(folder, "build" | "ship") {
         files.extend(self::files("shared").into_iter().chain([driver_facts()]));
+    }
+    if matches!(folder, "conda" | "python" | "ship") {
+        files.extend(self::files("bytecode"));
     }
     files.sort_by(|a, b| a.name.cmp(&b.name));
     files

@@ -51,6 +51,8 @@ pub struct Manifest<'a> {
     pub path: &'a str,
     pub image: &'a str,
     pub is_recipe: bool,
+    /// Those of the image. A recipe sees only the ones that it depends on.
+    pub packages: Vec<&'a str>,
 }
 
 fn pattern(text: &str) -> Regex {
@@ -120,7 +122,7 @@ impl Missing {
     /// `debs` are the packages that have some of [`Self::files`].
     pub fn advice(
         &self,
-        Manifest { path, image, is_recipe }: &Manifest<'_>,
+        Manifest { path, image, is_recipe, packages: present }: &Manifest<'_>,
         debs: &BTreeMap<String, String>,
     ) -> String {
         let (name, library) = (&self.name, self.library());
@@ -131,7 +133,12 @@ impl Missing {
         let quoted =
             |names: &BTreeSet<String>| Vec::from_iter(names.iter().map(|name| format!("\"{name}\""))).join(", ");
         let deb = self.files().iter().find_map(|file| debs.get(file));
+        let is_it =
+            |name: &&&str| Library::named(name).zip(library).is_some_and(|((_, one), other)| std::ptr::eq(one, other));
         let step = match (self.kind, library, deb) {
+            _ if *is_recipe && let Some(name) = present.iter().find(is_it) => {
+                format!("add `{name} = \"*\"` to {packages}")
+            }
             (Kind::Network, ..) => return self.how_to_pin(path, *is_recipe),
             (Kind::Cmake, ..) => {
                 return format!("it needs CMake {name}: add `cmake = \">={name}\"` to [toolchain] in {image}");

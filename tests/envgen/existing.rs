@@ -19,7 +19,7 @@ fn push_base(registry: &Registry) -> String {
 }
 
 /// The script runs in it first.
-fn push_changed_base(registry: &Registry, script: &str) -> String {
+pub fn push_changed_base(registry: &Registry, script: &str) -> String {
     let (workspace, name) = (Workspace::real(""), format!("{}/vendor/base:1", registry.host));
     workspace.ok("lock");
     let base = workspace.ok("build --engine docker --target base").stdout;

@@ -2,6 +2,7 @@
 //!
 //! Those marked `ignore` need a container engine and Debian's mirror. `scripts/test` sets both up and runs them.
 
+mod advice;
 mod architecture;
 mod audit;
 mod bases;
@@ -17,10 +18,12 @@ mod explaining;
 mod exporting;
 mod faults;
 mod files;
+mod folders;
 mod gpus;
 mod guides;
 mod hazards;
 mod indexes;
+mod init;
 mod keys;
 mod leaks;
 mod limits;
@@ -29,6 +32,7 @@ mod locking;
 mod logging;
 mod logins;
 mod losses;
+mod meson;
 mod mistakes;
 mod mpi;
 mod networks;
@@ -40,11 +44,13 @@ mod patching;
 mod pipelines;
 mod planning;
 mod publishing;
+mod python_projects;
 mod registry;
 mod rendering;
 mod replay;
 mod repositories;
 mod resolving;
+mod runtime;
 mod saved;
 mod sharing;
 mod shipped;

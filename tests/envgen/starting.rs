@@ -1,42 +1,9 @@
-//! What a newcomer meets: `init`, `doctor`, `schema`, `completions` and the command reference.
+//! What a newcomer meets: `doctor`, `schema`, `completions` and the command reference.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt as _;
 
-use crate::support::archive::{gzip, tar};
-use crate::support::{Workspace, assert_has, repository, sha256};
-
-#[test]
-fn init_reads_the_cmake_files() {
-    let workspace = Workspace::new("");
-    workspace.write(
-        "my project/CMakeLists.txt",
-        "\u{feff}PROJECT(core LANGUAGES CXX CUDA)\r\nfind_package(\r\n  OpenCV 4 REQUIRED)\r\n# find_package(Boost)\r\nfind_package(Threads)\r\n\
-         find_package(Strange)\r\nfind_library(BLAS NAMES openblas)\r\nfind_package(${OTHER})\r\nadd_subdirectory(tests)",
-    );
-    workspace.write(
-        "my project/tests/CMakeLists.txt",
-        "include(CTest)\nif(X)\nfind_package(GTest)\nendif()\nfind_package(JPEG)",
-    );
-    workspace
-        .write("my project/out \"1\"/CMakeCache.txt", "")
-        .write("my project/third_party/CMakeLists.txt", "find_package(MPI)");
-    let init = || workspace.finish(workspace.command("init").current_dir(workspace.path("my project")));
-    init().ok().says(&["Wrote images/app.toml"]);
-    insta::assert_snapshot!(workspace.read("my project/images/app.toml"));
-    init().fails(1).says(&["is there already"]);
-}
-
-#[test]
-fn init_starts_a_recipe_that_locks() {
-    let workspace = Workspace::new("packages.codec = '2'");
-    let archive = gzip(&tar(&[("codec/configure.ac", b""), ("codec/docs/CMakeLists.txt", b"")]));
-    let url = workspace.server.put("/codec-2.1.5.tar.gz", &archive);
-    workspace.fails(&format!("init --recipe codec {url}.missing"), 1).says(&["404"]);
-    workspace.ok(&format!("init --recipe codec {url}"));
-    assert_has(&workspace.read("recipes/codec/recipe.toml"), &["system = \"autotools\"", &sha256(archive)]);
-    assert_eq!(workspace.versions("default"), "codec 2.1.5");
-}
+use crate::support::{Workspace, repository};
 
 #[test]
 fn doctor_says_what_to_fix() {

@@ -16,7 +16,7 @@ fn bare_workspace() -> Workspace {
     workspace
 }
 
-fn workspace() -> Workspace {
+pub fn workspace() -> Workspace {
     let mut workspace = bare_workspace();
     let python = std::env::var("ENVGEN_TEST_PYTHON").expect("scripts/test sets it");
     workspace.env.insert("ENVGEN_UV", Path::new(&python).with_file_name("uv").display().to_string());
@@ -24,7 +24,7 @@ fn workspace() -> Workspace {
 }
 
 /// One wheel a line: its name without `.whl`, then what it requires, after `|`s.
-fn publish(workspace: &Workspace, index: &str, wheels: &str) -> String {
+pub fn publish(workspace: &Workspace, index: &str, wheels: &str) -> String {
     let mut pages: BTreeMap<String, String> = BTreeMap::new();
     for line in wheels.lines().map(str::trim) {
         let mut words = line.split(" | ");
@@ -50,7 +50,7 @@ fn publish(workspace: &Workspace, index: &str, wheels: &str) -> String {
 }
 
 /// Locks, and returns where the wheels of `dev` are, pip's aside.
-fn pinned(workspace: &Workspace, variant: &str, arch: &str) -> String {
+pub fn pinned(workspace: &Workspace, variant: &str, arch: &str) -> String {
     let lock = workspace.lock();
     let id = lock["variants"][variant][&format!("linux/{arch}")]["dev"]["wheels"].as_str().unwrap();
     let locations =

@@ -134,7 +134,7 @@ impl<'a> Project<'a> {
         path.strip_prefix(SOURCE)?.strip_prefix('/')
     }
 
-    fn exists(&self, path: &str) -> bool {
+    fn has(&self, path: &str) -> bool {
         let path = absolute(SOURCE, path);
         let Some(path) = Self::relative(&path) else { return path == SOURCE };
         let folder = format!("{path}/");
@@ -271,7 +271,7 @@ impl Facts for Interpreter<'_> {
         match kind {
             "COMMAND" => self.functions.contains_key(&name.to_lowercase()),
             "DEFINED" => self.variables.get(name).is_some(),
-            "EXISTS" | "IS_DIRECTORY" => self.project.exists(name),
+            "EXISTS" | "IS_DIRECTORY" => self.project.has(name),
             "IS_ABSOLUTE" => name.starts_with('/'),
             "TARGET" => self.targets.contains(name),
             _ => true,

@@ -52,7 +52,9 @@ pub fn parse(text: &str) -> Vec<Command> {
         }
         match (before, depth, commands.last_mut()) {
             (0, 0, _) => word = content,
-            (0, ..) => commands.push(Command { name: word.to_lowercase(), arguments: Vec::new(), line }),
+            (0, ..) => {
+                commands.push(Command { name: std::mem::take(&mut word).to_lowercase(), arguments: Vec::new(), line })
+            }
             (_, 1.., Some(command)) => command.arguments.push(Argument { text: content.to_owned(), is_quoted }),
             _ => {}
         }

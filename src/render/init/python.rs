@@ -224,11 +224,10 @@ impl<'a> Package<'a> {
         survey.tests = folder.map(|folder| format!("python -m pytest {folder}"));
         let Some(folder) = folder else { return };
 
-        survey.test_paths.extend(
-            (self.runs().is_none() && !self.scripts.contains(folder)
-                || self.runs().is_some() && !survey.mentioned.contains(folder))
-            .then(|| join(self.folder, folder)),
-        );
+        // As a path or a package, and not as the key of an extra.
+        let is_named = pattern(&format!(r#"["']{folder}(["']\s*[^:\s]|[/.])"#)).is_match(&self.scripts);
+        let is_built = is_named || self.runs().is_some() && survey.mentioned.contains(folder);
+        survey.test_paths.extend((!is_built).then(|| join(self.folder, folder)));
         let lists = [("groups", &self.project.groups), ("extras", &self.project.extras)];
         let found = lists
             .into_iter()

@@ -13,7 +13,7 @@ use super::{Server, Workspace, sha256};
 
 const TOOLS: &str = "usr-is-merged busybox-static ca-certificates curl patch libstdc++6 g++ gcc libc6-dev make pkg-config \
                      cmake autoconf automake libtool bzip2 xz-utils zstd unzip zip g++-11 g++-12 g++-13 g++-14 nasm perl \
-                     patchelf python3 zlib1g-dev libgtest-dev libgomp1 gdb git python3-dev";
+                     patchelf python3 zlib1g-dev libgtest-dev libgomp1 gdb git python3-dev meson ninja-build";
 
 pub struct Key(SignedSecretKey);
 

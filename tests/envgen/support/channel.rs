@@ -31,6 +31,7 @@ pub fn with_toolkits(packages: &str) -> String {
         lines += &format!("libcudnn {version}\nlibcudnn-dev {version}; libcudnn {version}; cuda-version {major}.*\n");
     }
     lines += "cutensor 2.6.0.4; cuda-version 12.*\nlibgcc 16.2.0\nlibstdcxx 16.2.0\nlibstdcxx 9.5.0\n";
+    lines += "auditwheel 6.6.0\npatchelf 0.17.2\n";
     lines += "sysroot_SUBDIR 2.17\nsysroot_SUBDIR 2.28\nsysroot_SUBDIR 2.39\n";
     for (names, versions) in [
         ("gxx_impl_SUBDIR libgcc-devel_SUBDIR libstdcxx-devel_SUBDIR", "11.4.0 12.4.0 13.4.0 14.3.0 15.2.0"),

@@ -75,8 +75,7 @@ note_activation() {
 compile_modules() {
   [[ -x $prefix/bin/python3 ]] || return 0
   find "$prefix" -name '*.pyc' -path '*/__pycache__/*' -delete
-  # Some packages hold files that are not meant to compile.
-  "$prefix/bin/python3" -m compileall -qq "$prefix"/lib/python3.*[0-9t] || true
+  "$prefix/bin/python3" -W ignore /run/envgen/scripts/bytecode.py "$prefix"/lib/python3.*[0-9t]
 }
 
 echo "envgen: installing $((${#_packages[@]} / 2)) conda packages in $prefix"

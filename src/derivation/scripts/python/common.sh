@@ -19,5 +19,6 @@ done </run/envgen/steps/wheels
 pip_install() {
   local pip=("$wheels"/pip-*.whl)
   "$1/bin/python" "${pip[0]}/pip" --isolated install --no-index --find-links "$wheels" --no-cache-dir \
-    --disable-pip-version-check --quiet "${@:2}"
+    --no-compile --disable-pip-version-check --quiet "${@:2}"
+  "$1/bin/python" -W ignore /run/envgen/scripts/bytecode.py "$1/lib"
 }

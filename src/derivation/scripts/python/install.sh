@@ -6,9 +6,7 @@ unset PYTHONPATH
 
 "$2/bin/python3" -m venv --clear --without-pip "$1"
 [[ ! -f /run/envgen/steps/requirements ]] || names=(--requirement /run/envgen/steps/requirements)
-pip_install "$1" --no-compile "${names[@]}"
-# Some wheels hold files that are not meant to compile.
-"$1/bin/python" -m compileall -qq "$1/lib" || true
+pip_install "$1" "${names[@]}"
 
 # A package may load the wheels' libraries, which no .deb package owns.
 grep -qxF '?' /var/lib/envgen/base-debs || echo '?' >>/var/lib/envgen/base-debs
