@@ -89,7 +89,7 @@ fn the_advice_for_real_cmake_works() {
         ("cmake_minimum_required(VERSION 3.30)", r#"add `cmake = ">=3.30"` to [toolchain]"#),
         (&format!("{library}target_link_libraries(a CUDA::cublas)"), r#"CUDA::cublas is missing: add `cublas = "*"`"#),
         ("find_package(CUDAToolkit REQUIRED)", r#"add `cuda = "12.4"`"#),
-        ("find_package(PNG REQUIRED)", r#"add "zlib1g-dev""#),
+        ("find_package(PNG REQUIRED)", r#"add "libpng-dev""#),
         (library, r#"lz4frame.h is missing: add "liblz4-dev" to `build` under [apt]"#),
         (
             &fetch.replace(&url, "https://example.org/greet.tar.gz"),

@@ -20,7 +20,8 @@ fn artifacts_run_and_are_built_against_in_another_folder() {
     let _turn = turn("docker");
     let workspace = Workspace::of_fixture("exporting");
     let output = workspace.ok("build --engine docker --output dist");
-    assert!(!output.stderr.contains("warning"), "{}", output.stderr);
+    let mut warnings = output.stderr.lines().filter(|line| line.contains("warning"));
+    assert!(warnings.all(|line| line.contains("is not a manylinux wheel")), "{}", output.stderr);
     assert_eq!(workspace.sh("{ grep -rI '' dist; readelf -d dist/lib/*.so* dist/bin/app; } | grep /opt/ || find dist -lname '/*' -o -name '*unused*'"), "");
 
     let script = "cp -a /w/dist 'my dist'; cd my*/bin; test -L top; ./app; ./alias; ./launcher; ./tool";

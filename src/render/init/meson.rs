@@ -5,11 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::survey::{INIT, Need, Source, Survey, join, pattern};
 use crate::types::version::Version;
 
+/// An option, and whether it must be on.
+type Guard = (String, bool);
+
 /// One statement, with what decides whether it is reached.
 struct Statement {
     text: String,
-    /// Options, each with whether it must be on.
-    guards: Vec<(String, bool)>,
+    guards: Vec<Guard>,
 }
 
 #[derive(Default)]
@@ -62,10 +64,10 @@ impl Reader {
         asked.or_else(|| words.find_map(|word| self.aliases.get(word).cloned()))
     }
 
-    fn read(&mut self, source: Source<'_>, folder: &str, outer: &[(String, bool)]) {
+    fn read(&mut self, source: Source<'_>, folder: &str, outer: &[Guard]) {
         let path = join(folder, "meson.build");
         let Some(text) = source.text(&path).filter(|_| self.seen.insert(path)) else { return };
-        let mut open: Vec<Option<(String, bool)>> = Vec::new();
+        let mut open: Vec<Option<Guard>> = Vec::new();
         for statement in statements(&text) {
             let text = statement.trim();
             let (word, rest) =
@@ -96,7 +98,7 @@ impl Reader {
     }
 
     /// Each with the options that it depends on, and with whether the build says that it can do without.
-    fn needs(&self) -> Vec<(Need, Vec<(String, bool)>, bool)> {
+    fn needs(&self) -> Vec<(Need, Vec<Guard>, bool)> {
         let call = pattern(r"\b(dependency|find_library|find_program|add_languages|project)\s*\(\s*'([^']*)'");
         let mut needs = Vec::new();
         for Statement { text, guards } in &self.statements {
@@ -148,7 +150,7 @@ pub fn survey(source: Source<'_>, folder: &str) -> Survey {
 
     let needs = reader.needs();
     let of_cuda = needs.iter().filter(|(need, ..)| need.is_cuda()).min_by_key(|(_, guards, _)| guards.len());
-    let has_switch = |guards: &[(String, bool)]| guards.iter().any(|(name, _)| options.contains_key(name));
+    let has_switch = |guards: &[Guard]| guards.iter().any(|(name, _)| options.contains_key(name));
     let of_cuda = needs.iter().find(|(need, guards, _)| need.is_cuda() && has_switch(guards)).or(of_cuda);
     for (name, _) in of_cuda.into_iter().flat_map(|(_, guards, _)| guards).filter(|(_, wanted)| *wanted) {
         if let Some((default, on)) =
@@ -160,7 +162,7 @@ pub fn survey(source: Source<'_>, folder: &str) -> Survey {
         }
     }
     let is_on = |name: &String| options.get(name).is_some_and(|(value, _)| ["true", "enabled"].contains(&&**value));
-    let unmet = |guards: &[(String, bool)]| guards.iter().find(|(name, wanted)| is_on(name) != *wanted).cloned();
+    let unmet = |guards: &[Guard]| guards.iter().find(|(name, wanted)| is_on(name) != *wanted).cloned();
     for (need, guards, is_optional) in needs {
         let only = unmet(&guards).map(|(name, wanted)| format!("{} {name}", if wanted { "with" } else { "without" }));
         let only = only.or((is_optional && !need.is_cuda()).then(|| "Meson can do without it".to_owned()));

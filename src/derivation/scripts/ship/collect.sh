@@ -86,7 +86,8 @@ keep_loaded "$PREFIX"
 [[ -z $_with_python ]] || keep_loaded /bundle/wheels
 for folder in "${_modules[@]}"; do
   [[ -d $folder ]] || continue
-  cp --archive --parents "$folder" /rootfs
+  mkdir -p "/rootfs$folder"
+  cp --archive --update "$folder/." "/rootfs$folder"
   keep_loaded "$folder"
 done
 while IFS= read -r -d '' link; do
