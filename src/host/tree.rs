@@ -103,6 +103,7 @@ fn list(root: &Path, selector: &Selector) -> Result<Listing> {
             } else if !is_ignored
                 && !unignored.as_ref().is_some_and(|paths| paths.looks_into(&path))
                 && git::is_checkout(&entry.path())
+                && git::has_repository(&entry.path())?
             {
                 folders.push((format!("{path}/"), unignored_in(&format!("{path}/"))?));
             } else {

@@ -93,7 +93,8 @@ impl Missing {
     fn library(&self) -> Option<&'static Library> {
         let known = match self.kind {
             Kind::Header => Library::with_header(&self.name),
-            Kind::Package | Kind::Library | Kind::Program | Kind::Module => Library::named(&self.name),
+            Kind::Library => Library::named(Library::linked(&self.name)),
+            Kind::Package | Kind::Program | Kind::Module => Library::named(&self.name),
             _ => None,
         };
         known.map(|(_, library)| library).filter(|library| library.python.is_empty() == (self.kind != Kind::Module))
@@ -150,7 +151,9 @@ impl Missing {
                     name.replace(' ', "")
                 );
             }
-            (Kind::Driver, ..) => format!("set `driver-stubs = true` under {build}"),
+            (Kind::Driver, ..) | (Kind::Library, Some(Library { driver_stubs: true, .. }), _) => {
+                format!("set `driver-stubs = true` under {build}")
+            }
             (Kind::Module, Some(library), _) => format!("add {} to {python}", quoted(&library.python)),
             (Kind::Module, ..) => format!("add \"{name}\", or the project that has it, to {python}"),
             (_, Some(library), _) if !library.packages.is_empty() => {

@@ -59,6 +59,11 @@ impl Library {
         }
     }
 
+    /// The name of what `-lNAME` links. To the linker, `cuda` is the driver.
+    pub fn linked(name: &str) -> &str {
+        if name == "cuda" { "cuda_driver" } else { name }
+    }
+
     pub fn with_header(header: &str) -> Option<Known> {
         Self::find(|_, library| is_among(header, &library.headers))
     }

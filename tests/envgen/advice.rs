@@ -40,6 +40,7 @@ fn each_kind_of_missing_thing_has_its_line() {
             "ld: warning: libcuda.so.1, needed by liba.so, not found (try using -rpath)",
             "`driver-stubs = true` under [project.build]",
         ),
+        ("/usr/bin/ld: cannot find -lcuda: No such file or directory", "`driver-stubs = true`"),
         ("fatal error: strange/a.h: No such file or directory", "add what has it to [packages], [apt] or [conda]"),
         (
             "fatal: unable to access 'https://me:pw@example.org/a.git/': Could not resolve host: example.org",

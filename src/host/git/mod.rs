@@ -79,6 +79,12 @@ pub fn is_checkout(folder: &Path) -> bool {
     folder.join(".git").exists()
 }
 
+/// A copy of a submodule, as source archives have them, has a `.git` that names a repository which is not there.
+pub fn has_repository(folder: &Path) -> Result<bool> {
+    let mut command = command(folder, &["rev-parse", "--resolve-git-dir", ".git"]);
+    Ok(command.output().map_err(cannot_run)?.status.success())
+}
+
 /// What git does not ignore in one checkout. It looks into no submodule.
 pub struct Unignored {
     /// Each file, and each folder that leads to one, with whether git tracks it or something in it.

@@ -56,8 +56,7 @@ fn searches(call: &Call) -> Vec<Search> {
         }
         "find_library" | "find_program" => {
             let mut names = call.values("NAMES").chain(call.words.get(1).map(String::as_str));
-            let name = names.next().map(|name| if name == "cuda" { "cuda_driver" } else { name });
-            Vec::from_iter(name.map(|name| search(Need::of(name), &call.words[..1])))
+            Vec::from_iter(names.next().map(|name| search(Need::linked(name), &call.words[..1])))
         }
         "pkg_check_modules" | "pkg_search_module" => {
             let modules = call.words[1..].iter().filter(|word| word.contains(char::is_lowercase));

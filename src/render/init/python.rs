@@ -169,7 +169,7 @@ impl<'a> Package<'a> {
         }
         for list in pattern(r"\blibraries\s*=\s*\[([^\]]*)").captures_iter(&self.scripts) {
             let names = list[1].split(['\'', '"']).skip(1).step_by(2).filter(|name| Library::named(name).is_some());
-            survey.needs.extend(names.map(|name| Need::of(if name == "cuda" { "cuda_driver" } else { name })));
+            survey.needs.extend(names.map(Need::linked));
         }
         survey.read_includes(self.source, survey.has_cuda());
     }

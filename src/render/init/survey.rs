@@ -92,6 +92,10 @@ impl Need {
         Self { name: name.to_owned(), ..Self::default() }
     }
 
+    pub fn linked(name: &str) -> Self {
+        Self::of(Library::linked(name))
+    }
+
     pub fn is_cuda(&self) -> bool {
         Library::named(&self.name).is_some_and(|(key, _)| key == "cuda")
     }
