@@ -57,6 +57,11 @@ impl Interpreter<'_> {
             ("string", ["REPLACE", from, to, name, parts @ ..]) if !from.is_empty() && to.len() < 256 => {
                 self.variables.set(name, parts.concat().replace(from, to));
             }
+            // Only kernels matter here, and their patterns stand in for the files.
+            ("file", ["GLOB" | "GLOB_RECURSE", name, patterns @ ..]) => {
+                let patterns = patterns.iter().filter(|word| word.ends_with(".cu"));
+                self.variables.set(name, Vec::from_iter(patterns.copied()).join(";"));
+            }
             ("get_filename_component", [name, path, "ABSOLUTE" | "REALPATH", ..]) => {
                 self.variables.set(name, absolute(&here, path));
             }

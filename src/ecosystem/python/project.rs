@@ -106,7 +106,11 @@ impl Project {
             project.add_setup(&document, setup_cfg(document.text()));
         }
         if let Some(document) = document("setup.py")? {
-            project.add_setup(&document, SetupPy::read(document.text()));
+            let has_file = |name: &str| {
+                let path = format!("{folder}{name}").parse::<RelativePath>();
+                path.is_ok_and(|path| read(&path).is_ok_and(|bytes| bytes.is_some()))
+            };
+            project.add_setup(&document, SetupPy::read(document.text(), &has_file));
             project.is_there = true;
         }
         if let Some(document) = document(PYPROJECT)? {
@@ -122,9 +126,10 @@ impl Project {
             self.requires_python = Some((versions, document.place(span, "")));
         }
         self.build.0.extend(List::of(document, setup.setup_requires).0);
-        if !setup.install_requires.is_empty() {
-            self.dependencies = List::of(document, setup.install_requires);
+        if setup.install_requires.iter().any(|(item, _)| *item != Item::Computed) {
+            self.dependencies.0.clear();
         }
+        self.dependencies.0.extend(List::of(document, setup.install_requires).0);
         let extras = setup.extras_require.into_iter();
         self.extras.extend(extras.map(|(name, items)| (pypi_project(&name), List::of(document, items))));
         self.imports.extend(setup.imports);
@@ -279,6 +284,21 @@ mod tests {
              project = { name = 'My_App', dependencies = ['numpy'], optional-dependencies = { a = ['six', 'my-app[b]'], b = ['my.app[a]', 'idna'] } }
              dependency-groups = { test = ['pytest', { include-group = 'more' }], more = ['my-app[a]', { include-group = 'test' }] }";
         assert_eq!(read(&[(PYPROJECT, pyproject)]), ["cython>=3", "numpy", "idna, pytest, six"]);
+    }
+
+    #[test]
+    fn what_a_script_computes_is_known_to_be_missing() {
+        for (script, arguments, expected) in [
+            ("a = ['six']\na.append('idna')", "install_requires=a", "six and more"),
+            ("a = ['six']\nif b:\n  a += ['idna']", "install_requires=['attrs'] + a", "attrs, six and more"),
+            ("a = ['six']\nif b:\n  a = ['idna']", "install_requires=a", "six and more"),
+            ("a = []\nwith open('a.txt') as f:\n  a = f.readlines()", "install_requires=a", "six"),
+            ("", "install_requires=in_a_folder('b.txt')", " and more"),
+            ("a = dict(install_requires=['six'])", "**a", " and more"),
+        ] {
+            let script = format!("{script}\nsetup(extras_require={{'test': []}}, {arguments})");
+            assert_eq!(read(&[("setup.py", &script), ("a.txt", "six")])[1], expected, "{script}");
+        }
     }
 
     #[test]

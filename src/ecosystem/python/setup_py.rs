@@ -36,6 +36,9 @@ struct Script<'a> {
     text: &'a str,
     /// The last value that each name is given at the top level.
     values: BTreeMap<&'a str, Node<'a>>,
+    /// Where a name's value is changed in some other way.
+    changes: BTreeMap<&'a str, Node<'a>>,
+    has_file: &'a dyn Fn(&str) -> bool,
 }
 
 fn parse(text: &str) -> Option<Tree> {
@@ -54,20 +57,21 @@ fn descendants(node: Node<'_>) -> impl Iterator<Item = Node<'_>> {
 }
 
 impl SetupPy {
-    pub fn read(text: &str) -> Self {
+    pub fn read(text: &str, has_file: &dyn Fn(&str) -> bool) -> Self {
         let mut found = Self::default();
         let Some(tree) = parse(text) else { return found };
-        let mut script = Script { text, values: BTreeMap::new() };
+        let mut script = Script { text, values: BTreeMap::new(), changes: BTreeMap::new(), has_file };
         for statement in children(tree.root_node()) {
             found.imports.extend(script.imports(statement));
-            for node in children(statement).into_iter().chain([statement]).filter(|node| node.kind() == "assignment") {
-                script.values.extend(script.pair(node, "left", "right").map(|(name, value)| (script.of(name), value)));
-            }
+            script.note_values(statement);
         }
 
         let is_setup = |(function, _): &(Node<'_>, _)| script.of(*function).rsplit('.').next() == Some("setup");
         let calls = descendants(tree.root_node()).filter_map(|node| script.pair(node, "function", "arguments"));
         for argument in calls.filter(is_setup).flat_map(|(_, arguments)| children(arguments)) {
+            if argument.kind() == "dictionary_splat" {
+                found.install_requires.push((Item::Computed, argument.byte_range()));
+            }
             let Some((key, value)) = script.pair(argument, "name", "value") else { continue };
             match script.of(key) {
                 "name" => found.name = script.string(value),
@@ -105,6 +109,29 @@ impl<'a> Script<'a> {
         modules.into_iter().filter_map(|module| Some(self.of(module).split(['.', ' ']).next()?.to_owned())).collect()
     }
 
+    fn note_values(&mut self, statement: Node<'a>) {
+        for node in descendants(statement) {
+            let changed = match (node.kind(), self.pair(node, "left", "right"), self.pair(node, "object", "attribute"))
+            {
+                ("assignment", Some((name, value)), _) if statement.start_byte() == node.start_byte() => {
+                    self.values.insert(self.of(name), value);
+                    continue;
+                }
+                // It is made of the file that the statement opens.
+                ("assignment", Some((name, _)), _) if statement.kind() == "with_statement" => {
+                    self.values.insert(self.of(name), statement);
+                    continue;
+                }
+                ("assignment" | "augmented_assignment", Some((name, _)), _) => name,
+                (_, _, Some((name, method))) if ["append", "extend", "insert", "remove"].contains(&self.of(method)) => {
+                    name
+                }
+                _ => continue,
+            };
+            self.changes.insert(self.of(changed), node);
+        }
+    }
+
     /// The value that a name stands for, or else the node itself.
     fn follow(&self, node: Node<'a>) -> Node<'a> {
         let value = |node: &Node<'a>| self.values.get(self.of(*node)).copied().filter(|_| node.kind() == "identifier");
@@ -120,7 +147,12 @@ impl<'a> Script<'a> {
     }
 
     fn items(&self, node: Node<'a>, depth: usize) -> Items {
-        let node = self.follow(node);
+        let mut items = self.written(self.follow(node), depth);
+        items.extend(self.changes.get(self.of(node)).map(|change| (Item::Computed, change.byte_range())));
+        items
+    }
+
+    fn written(&self, node: Node<'a>, depth: usize) -> Items {
         let one = |item: Item| vec![(item, node.byte_range())];
         match (node.kind(), self.string(node)) {
             (_, Some(text)) => {
@@ -134,7 +166,9 @@ impl<'a> Script<'a> {
             }
             _ => {
                 let mut strings = descendants(node).filter_map(|part| self.string(part));
-                one(strings.find(|text| text.ends_with(".txt")).map_or(Item::Computed, Item::File))
+                one(strings
+                    .find(|text| text.ends_with(".txt") && (self.has_file)(text))
+                    .map_or(Item::Computed, Item::File))
             }
         }
     }

@@ -71,7 +71,9 @@ pub fn tags_of_checkout(folder: &Path) -> Result<Vec<String>> {
     }
     // Before the first commit, git knows no HEAD.
     let tags = tags(folder, "HEAD").unwrap_or_default();
-    let changes = || line(folder, &["--no-optional-locks", "status", "--porcelain", "--untracked-files=no"]);
+    // A rendered Dockerfile has the version in it, so tagging a commit changes that.
+    let status = ["--no-optional-locks", "status", "--porcelain", "--untracked-files=no"];
+    let changes = || line(folder, &[&status[..], &[":/", ":!Dockerfile", ":!Dockerfile.*"]].concat());
     Ok(if tags.is_empty() || changes()?.is_empty() { tags } else { Vec::new() })
 }
 

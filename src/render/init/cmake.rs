@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::downloads;
 use super::survey::{INIT, Need, Source, Survey, pattern};
+use super::{downloads, switch};
 use crate::ecosystem::cmake::{Call, Project, Trace, is_false};
 use crate::manifest::libraries::Library;
 use crate::types::version::Version;
@@ -110,16 +110,23 @@ impl Configurer<'_> {
     fn gpu_switch(&self, defines: &Defines, now: &Configuration) -> Option<(String, String, Configuration)> {
         let (gpu, mut candidates) = (pattern("(?i)cuda|gpu|nvidia"), now.switches());
         // Where CUDA is there already, any other setting would only add a part of the project.
-        candidates.retain(|(name, value)| now.cuda() == Cuda::Off || gpu.is_match(name) || gpu.is_match(value));
+        candidates.retain(|(name, value)| match now.cuda() {
+            _ if switch::wanted(name) == Some(*value != "OFF") => true,
+            Cuda::Off => true,
+            Cuda::Found => gpu.is_match(name) || gpu.is_match(value),
+            Cuda::Compiled => false,
+        });
         // What is declared comes before its deprecated name.
-        let rank = |(name, value): &(&String, &String)| {
+        let rank = |(name, value): &(&str, &str)| {
             let words = format!("{name} {value}").to_uppercase();
             (!words.contains("CUDA"), !gpu.is_match(&words), !now.trace.cache.contains_key(*name), name.len())
         };
         candidates.sort_by_key(rank);
         candidates.into_iter().take(MAX_TRIES).find_map(|(name, value)| {
             let tried = self.with(defines, name, value);
-            (tried.cuda() > now.cuda()).then(|| (name.clone(), value.clone(), tried))
+            let adds_kernels =
+                switch::wanted(name).is_some() && tried.cuda() == now.cuda() && tried.uses() > now.uses();
+            (tried.cuda() > now.cuda() || adds_kernels).then(|| (name.to_owned(), value.to_owned(), tried))
         })
     }
 
@@ -130,11 +137,20 @@ impl Configurer<'_> {
 
 /// The languages that a command enables, and the toolkit's libraries that it links.
 fn named(call: &Call) -> Vec<Need> {
-    let is_named = |word: &&String| match &*call.name {
-        "project" | "enable_language" => ["CUDA", "Fortran", "ASM_NASM"].contains(&word.as_str()),
-        _ => word.starts_with("CUDA::") && call.name.ends_with("link_libraries"),
+    let words = call.words.iter().map(String::as_str);
+    let library = |word: &str| match word.find("CUDA::") {
+        // It may be inside a generator expression.
+        Some(at) => Some(Need::of(word[at..].trim_end_matches('>'))),
+        None => Some(Need::linked(word)).filter(|need| Library::named(&need.name).is_some_and(|(_, it)| it.in_toolkit)),
     };
-    call.words.iter().filter(is_named).map(|word| Need::of(word)).collect()
+    match &*call.name {
+        "project" | "enable_language" => {
+            words.filter(|word| ["CUDA", "Fortran", "ASM_NASM"].contains(word)).map(Need::of).collect()
+        }
+        "link_libraries" => words.filter_map(library).collect(),
+        "target_link_libraries" => words.skip(1).filter_map(library).collect(),
+        _ => Vec::new(),
+    }
 }
 
 impl Configuration {
@@ -149,6 +165,12 @@ impl Configuration {
         }
     }
 
+    /// How often it names a file of kernels, or a library of the toolkit.
+    fn uses(&self) -> usize {
+        let words = self.trace.calls.iter().flat_map(|call| &call.words);
+        words.filter(|word| word.ends_with(".cu") || word.contains("CUDA::")).count()
+    }
+
     fn has_tests(&self) -> bool {
         let adds_test = |call: &Call| call.name == "add_test" || call.name.ends_with("_tests");
         let enables = |call: &Call| call.name == "enable_testing" || call.name == "include" && call.has("CTest");
@@ -156,17 +178,21 @@ impl Configuration {
     }
 
     /// The settings that a user could make, and that are not made.
-    fn switches(&self) -> Vec<(&String, &String)> {
+    fn switches(&self) -> Vec<(&str, &str)> {
         let is_word =
             |text: &str| text.starts_with(char::is_alphabetic) && text.chars().all(|c| c.is_alphanumeric() || c == '_');
         let is_cmakes = |name: &str| {
             name.starts_with("CMAKE_") || name.ends_with("_FOUND") || INIT.cmake_variables.contains_key(name)
         };
         let all = self.trace.settings.iter().flat_map(|(name, values)| values.iter().map(move |value| (name, value)));
-        let is_open = |(name, value): &(&String, &String)| match self.trace.cache.get(*name) {
+        let all = all.map(|(name, value)| match switch::wanted(name) {
+            Some(false) => (name.as_str(), "OFF"),
+            _ => (name.as_str(), value.as_str()),
+        });
+        let is_open = |(name, value): &(&str, &str)| match self.trace.cache.get(*name) {
             Some(now) if *value == "ON" => is_false(now),
             Some(now) => now != *value,
-            None => !["WIN32", "APPLE", "MSVC", "ANDROID", "MINGW", "CYGWIN"].contains(&name.as_str()),
+            None => !["WIN32", "APPLE", "MSVC", "ANDROID", "MINGW", "CYGWIN"].contains(name),
         };
         all.filter(|(name, value)| is_word(name) && is_word(value) && !is_cmakes(name)).filter(is_open).collect()
     }
@@ -175,7 +201,9 @@ impl Configuration {
     fn own_architectures(&self) -> Option<&Call> {
         let flag = pattern(r"(arch[= ]|code=)(sm|compute)_\d");
         self.trace.calls.iter().rfind(|call| {
-            let is_set = matches!(&*call.name, "set" | "list") && call.has(ARCHITECTURES) && !call.has("CACHE");
+            let is_set = matches!(&*call.name, "set" | "list")
+                && call.has(ARCHITECTURES)
+                && call.has("CACHE") == call.has("FORCE");
             let value = call.value("CUDA_ARCHITECTURES").or_else(|| call.value(ARCHITECTURES).filter(|_| is_set));
             let is_own = value.is_some_and(|value| !is_false(value))
                 || call.name != "message" && call.words.iter().any(|word| flag.is_match(word));
@@ -190,11 +218,10 @@ pub fn survey(source: Source<'_>, folder: &str, given: &Defines) -> Survey {
     let (mut survey, mut defines) = (Survey::default(), Defines::from([(ARCHITECTURES.to_owned(), MARK.to_owned())]));
     defines.insert(downloads::CPM_CACHE.to_owned(), downloads::folder());
     let mut now = configurer.configure(&defines);
-    while now.cuda() < Cuda::Compiled
-        && let Some((name, value, better)) = configurer.gpu_switch(&defines, &now)
-    {
-        survey.chosen.push(format!("{name}={value} turns its GPU code on"));
-        survey.defines.insert(name.clone(), if value == "ON" { true.into() } else { value.as_str().into() });
+    while let Some((name, value, better)) = configurer.gpu_switch(&defines, &now) {
+        survey.note_switch(&name, &value);
+        let is_flag = ["ON", "OFF"].contains(&value.as_str());
+        survey.defines.insert(name.clone(), if is_flag { (value == "ON").into() } else { value.as_str().into() });
         defines.insert(name, value);
         now = better;
     }
@@ -205,8 +232,6 @@ pub fn survey(source: Source<'_>, folder: &str, given: &Defines) -> Survey {
         if now.needs.iter().any(|need| need.name == "CUDA") && now.cuda() == Cuda::Found {
             survey.read_includes(source, true);
         }
-    } else if source.has_kernels() {
-        survey.unplaced.push("it has .cu files, and no setting was found that makes CMake use CUDA".to_owned());
     }
     extras(&configurer, &defines, &now, &mut survey);
     survey.tests = now.has_tests().then(|| "ctest --output-on-failure --no-tests=error".to_owned());

@@ -43,9 +43,10 @@ fn declared(call: &Call) -> Option<toml::Table> {
     let hosted = HOSTS.iter().find_map(|(_, keyword, host)| Some(format!("{host}{}.git", call.value(keyword)?)));
     match hosted.as_deref().or(call.value("GIT_REPOSITORY")) {
         Some(url) => {
-            let tagged = call.value("VERSION").map(|version| format!("v{version}"));
-            repository(url, call.value("GIT_TAG").or(tagged.as_deref()).unwrap_or("master"))
+            let tagged = call.value("VERSION").map_or("master".to_owned(), |version| format!("v{version}"));
+            repository(url, if call.has("GIT_TAG") { call.values("GIT_TAG").next()? } else { &tagged })
         }
+        None if call.has("DOWNLOAD_NO_EXTRACT") => None,
         None => file(call.value("URL")?, call.value("URL_HASH")),
     }
 }
@@ -86,6 +87,10 @@ pub fn pin(calls: &[Call], survey: &mut Survey) {
                 survey.sources.push(source);
                 survey.defines.insert(variable, format!("{}/{name}", folder()).into());
                 survey.chosen.push(format!("{name}, which {} downloads, is a pinned source", call.place()));
+                if call.has("PATCH_COMMAND") || call.has("PATCHES") {
+                    let problem = "CMake patches only what it has downloaded: do that in `prepare`";
+                    survey.unplaced.push(format!("{} patches {name}, and {problem}", call.place()));
+                }
             }
             None if call.has("SOURCE_DIR") => {}
             None => survey
@@ -97,6 +102,10 @@ pub fn pin(calls: &[Call], survey: &mut Survey) {
         let Some(first) = call.words.first() else { continue };
         match &*call.name {
             "fetchcontent_declare" => _ = declarations.entry(first.to_lowercase()).or_insert(call),
+            // This form takes no notice of any variable.
+            "fetchcontent_populate" if call.words.len() > 1 => {
+                survey.unplaced.push(format!("{} downloads {first}, and a build has no network", call.place()));
+            }
             "fetchcontent_makeavailable" | "fetchcontent_populate" => {
                 for (name, call) in
                     call.words.iter().filter_map(|name| Some((name, declarations.get(&name.to_lowercase())?)))

@@ -3,10 +3,48 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::survey::{INIT, Need, Source, Survey, join, pattern};
+use super::switch;
+use crate::manifest::libraries::Library;
 use crate::types::version::Version;
 
-/// An option, and whether it must be on.
-type Guard = (String, bool);
+/// What a condition asks of an option.
+#[derive(Clone)]
+struct Guard {
+    option: String,
+    /// Else it asks whether the option is on.
+    choice: Option<String>,
+    wanted: bool,
+}
+
+impl Guard {
+    fn on(option: String) -> Self {
+        Self { option, choice: None, wanted: true }
+    }
+
+    /// `values` are those of the options.
+    fn is_met(&self, values: &BTreeMap<String, String>) -> bool {
+        let holds = |value: &String| match &self.choice {
+            Some(choice) => value == choice,
+            None => ["true", "enabled"].contains(&value.as_str()),
+        };
+        values.get(&self.option).is_some_and(holds) == self.wanted
+    }
+
+    /// The value that meets it, for an option that has this one now.
+    fn value(&self, now: &str) -> Option<&str> {
+        match (&self.choice, now, self.wanted) {
+            (Some(choice), _, wanted) => wanted.then_some(choice),
+            (_, "true" | "false", wanted) => Some(if wanted { "true" } else { "false" }),
+            (_, "enabled" | "disabled" | "auto", wanted) => Some(if wanted { "enabled" } else { "disabled" }),
+            _ => None,
+        }
+    }
+
+    fn reason(&self) -> String {
+        let choice = self.choice.as_ref().map(|choice| format!("={choice}")).unwrap_or_default();
+        format!("{} {}{choice}", if self.wanted { "with" } else { "without" }, self.option)
+    }
+}
 
 /// One statement, with what decides whether it is reached.
 struct Statement {
@@ -68,20 +106,29 @@ impl Reader {
         let path = join(folder, "meson.build");
         let Some(text) = source.text(&path).filter(|_| self.seen.insert(path)) else { return };
         let mut open: Vec<Option<Guard>> = Vec::new();
+        let comparison = pattern(r"(get_option\([^)]*\)|\w+)\s*([=!]=)\s*'([^']*)'");
         for statement in statements(&text) {
             let text = statement.trim();
             let (word, rest) =
                 text.split_at(text.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(text.len()));
             let is_negated = rest.trim_start().starts_with("not ") != rest.contains(".disabled()");
             let is_foreign = ["== 'windows'", "== 'darwin'"].iter().any(|system| rest.contains(system));
-            let guard = self
-                .option(rest)
-                .map(|option| (option, !is_negated))
-                .or(is_foreign.then(|| ("another system".to_owned(), true)));
+            let guard = match self.option(rest) {
+                _ if is_foreign && !rest.contains(" or ") && !is_negated => {
+                    Some(Guard::on("another system".to_owned()))
+                }
+                Some(option) => {
+                    let compared =
+                        comparison.captures(rest).filter(|found| self.option(&found[1]).as_ref() == Some(&option));
+                    let wanted = is_negated == compared.as_ref().is_some_and(|found| &found[2] == "!=");
+                    Some(Guard { option, choice: compared.map(|found| found[3].to_owned()), wanted })
+                }
+                None => None,
+            };
             match (word, open.last_mut()) {
                 ("if", _) => open.push(guard),
                 ("elif", Some(last)) => *last = guard,
-                ("else", Some(Some((_, wanted)))) => *wanted = !*wanted,
+                ("else", Some(Some(last))) => last.wanted = !last.wanted,
                 ("endif", _) => _ = open.pop(),
                 _ if rest.trim_start().starts_with('=') => {
                     self.aliases.extend(self.option(rest).map(|option| (word.to_owned(), option)))
@@ -107,7 +154,7 @@ impl Reader {
                 let required = keyword(rest, "required");
                 let option = required.and_then(|value| self.option(value));
                 let is_optional = required.is_some_and(|value| value != "true") && option.is_none();
-                guards.extend(option.map(|option| (option, true)));
+                guards.extend(option.map(Guard::on));
                 let modules: Vec<String> = keyword(rest, "modules").into_iter().flat_map(strings).collect();
                 let names = match (&found[1], &found[2]) {
                     ("project" | "add_languages", _) => {
@@ -118,7 +165,7 @@ impl Reader {
                     ("dependency", "cuda") => {
                         modules.iter().map(|name| format!("CUDA::{name}")).chain(["cuda".into()]).collect()
                     }
-                    ("find_library", "cuda") => vec!["cuda_driver".to_owned()],
+                    ("find_library", name) => vec![Library::linked(name).to_owned()],
                     ("find_program", path) if path.contains(['/', '.']) => Vec::new(),
                     (_, "") => Vec::new(),
                     (_, name) => vec![name.to_owned()],
@@ -135,37 +182,36 @@ pub fn survey(source: Source<'_>, folder: &str) -> Survey {
     let (mut reader, mut survey) = (Reader::default(), Survey::default());
     reader.read(source, folder, &[]);
 
-    // Each option's default, and what turns it on.
-    let mut options: BTreeMap<String, (String, toml::Value)> = BTreeMap::new();
+    let mut values: BTreeMap<String, String> = BTreeMap::new();
     let files = ["meson.options", "meson_options.txt"].into_iter().filter_map(|name| source.text(&join(folder, name)));
     for text in files.flat_map(|text| statements(&text)) {
         let value = |key: &str| keyword(&text, key).map(|value| value.trim().trim_matches('\'').to_owned());
-        let (default, on) = match value("type").as_deref() {
-            Some("boolean") => ("true", true.into()),
-            Some("feature") => ("auto", "enabled".into()),
-            _ => continue,
+        let default = match value("type").as_deref() {
+            Some("boolean") => "true".to_owned(),
+            Some("feature") => "auto".to_owned(),
+            _ => keyword(&text, "choices").and_then(|choices| strings(choices).next()).unwrap_or_default(),
         };
-        options.extend(strings(&text).next().map(|name| (name, (value("value").unwrap_or(default.to_owned()), on))));
+        values.extend(strings(&text).next().map(|name| (name, value("value").unwrap_or(default))));
     }
 
     let needs = reader.needs();
-    let of_cuda = needs.iter().filter(|(need, ..)| need.is_cuda()).min_by_key(|(_, guards, _)| guards.len());
-    let has_switch = |guards: &[Guard]| guards.iter().any(|(name, _)| options.contains_key(name));
-    let of_cuda = needs.iter().find(|(need, guards, _)| need.is_cuda() && has_switch(guards)).or(of_cuda);
-    for (name, _) in of_cuda.into_iter().flat_map(|(_, guards, _)| guards).filter(|(_, wanted)| *wanted) {
-        if let Some((default, on)) =
-            options.get_mut(name).filter(|(default, _)| !["true", "enabled"].contains(&&**default))
+    let of_cuda = needs.iter().filter(|(need, ..)| need.is_cuda()).map(|(_, guards, _)| guards);
+    let of_kernels = reader.statements.iter().filter(|one| one.text.contains(".cu'")).map(|one| &one.guards);
+    let has_switch = |guards: &&Vec<Guard>| guards.iter().any(|guard| values.contains_key(&guard.option));
+    let is_named =
+        |guards: &&Vec<Guard>| guards.iter().all(|guard| switch::wanted(&guard.option) == Some(guard.wanted));
+    for guard in of_cuda.chain(of_kernels.filter(is_named)).find(has_switch).into_iter().flatten() {
+        if let Some(value) =
+            values.get(&guard.option).filter(|_| !guard.is_met(&values)).and_then(|now| guard.value(now))
         {
-            survey.chosen.push(format!("{name}={} turns its GPU code on", on.as_str().unwrap_or("true")));
-            survey.defines.insert(name.clone(), on.clone());
-            "true".clone_into(default);
+            survey.note_switch(&guard.option, value);
+            survey.defines.insert(guard.option.clone(), value.parse().map_or(value.into(), toml::Value::Boolean));
+            values.insert(guard.option.clone(), value.to_owned());
         }
     }
-    let is_on = |name: &String| options.get(name).is_some_and(|(value, _)| ["true", "enabled"].contains(&&**value));
-    let unmet = |guards: &[Guard]| guards.iter().find(|(name, wanted)| is_on(name) != *wanted).cloned();
+    let unmet = |guards: &[Guard]| guards.iter().find(|guard| !guard.is_met(&values)).map(Guard::reason);
     for (need, guards, is_optional) in needs {
-        let only = unmet(&guards).map(|(name, wanted)| format!("{} {name}", if wanted { "with" } else { "without" }));
-        let only = only.or((is_optional && !need.is_cuda()).then(|| "Meson can do without it".to_owned()));
+        let only = unmet(&guards).or((is_optional && !need.is_cuda()).then(|| "Meson can do without it".to_owned()));
         survey.needs.push(Need { only, ..need });
     }
 

@@ -10,6 +10,7 @@ mod placing;
 mod python;
 mod recipe;
 mod survey;
+mod switch;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
@@ -74,16 +75,23 @@ fn find_project(source: Source<'_>) -> Option<(&str, &'static BuildSystem)> {
     }
     folders.retain(|folder, _| *folder == "." || !folder.starts_with('.') && folder.parse::<RelativePath>().is_ok());
     let found = folders.iter().filter_map(|(folder, files)| Some((*folder, BuildSystem::detect(files)?, files.len())));
+    let builds = |folder: &str, system: &BuildSystem| match system.name {
+        "make" => make::compiles(source, folder),
+        "python" => python::is_package(source, folder),
+        _ => true,
+    };
     let size = |folder: &str| source.native().filter(|path| path.split('/').next() == Some(folder)).count();
     found
-        .max_by_key(|(folder, _, files)| (*folder == ".", size(folder), *files))
+        .max_by_key(|(folder, system, files)| (builds(folder, system), *folder == ".", size(folder), *files))
         .map(|(folder, system, _)| (folder, system))
 }
 
 fn survey(source: Source<'_>, folder: &str, system: &'static str) -> Result<(&'static str, Survey)> {
-    // Many projects have a pyproject.toml only for their tools.
-    let is_the_project =
-        |package: &Package<'_>| system == "python" || package.compiles() || source.native().next().is_none();
+    let is_the_project = |package: &Package<'_>| {
+        system == "python"
+            || package.compiles()
+            || python::is_package(source, folder) && source.native().next().is_none()
+    };
     Ok(match (Package::read(source, folder)?.filter(is_the_project), system) {
         (Some(package), _) => ("python", package.survey()),
         (_, "cmake") => (system, cmake::survey(source, folder, &BTreeMap::new())),
@@ -139,6 +147,11 @@ pub fn image(Checkout { source, leftovers, has_git }: Checkout<'_>, recipes: &[R
         None => survey.unplaced.push("there is no file of a build system here, so the image has no project".to_owned()),
     }
     chosen.append(&mut survey.chosen);
+    // With CUDA in the image, `test` says so too for as long as no kernel is compiled.
+    if system.is_some() && source.has_kernels() && !survey.has_cuda() {
+        survey.unplaced.push("it has .cu files, and no setting was found that makes it use CUDA".to_owned());
+        survey.needs.push(survey::Need::of("cuda"));
+    }
 
     let placed = Placed::of(&survey, recipes);
     let names = Vec::from_iter(placed.packages.keys().chain(&placed.build));

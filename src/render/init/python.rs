@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use pep440_rs::VersionSpecifiers;
 
 use super::survey::{INIT, Need, Source, Survey, join, pattern};
-use super::{cmake, meson};
+use super::{cmake, meson, switch};
 use crate::ecosystem::python::project::{PYPROJECT, Project};
 use crate::ecosystem::python::project_of;
 use crate::manifest::libraries::Library;
@@ -18,6 +18,18 @@ pub struct Package<'a> {
     project: Project,
     settings: toml::Value,
     scripts: String,
+}
+
+/// Many projects have a pyproject.toml only for their tools.
+pub fn is_package(source: Source<'_>, folder: &str) -> bool {
+    let settings: toml::Table = (source.read)(&join(folder, PYPROJECT)).parse().unwrap_or_default();
+    source.files.contains(&join(folder, "setup.py"))
+        || ["project", "build-system"].iter().any(|key| settings.contains_key(*key))
+}
+
+/// As it is written on a command line.
+fn text(value: &toml::Value) -> String {
+    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 impl<'a> Package<'a> {
@@ -66,6 +78,8 @@ impl<'a> Package<'a> {
             None if self.scripts.contains("cmake") || self.scripts.contains("skbuild") => self.with_own_cmake(),
             None => Survey::default(),
         };
+        let is_required = |name: &str| self.project.build.lines().any(|line| project_of(line) == project_of(name));
+        survey.needs.retain(|need| Library::named(&need.name).is_some() || !is_required(&need.name));
         if survey.needs.is_empty() {
             self.with_extensions(&mut survey);
         }
@@ -86,7 +100,7 @@ impl<'a> Package<'a> {
     fn with_meson(&self) -> Survey {
         let mut survey = meson::survey(self.source, self.folder);
         for (name, value) in std::mem::take(&mut survey.defines) {
-            survey.args.push(format!("--config-settings=setup-args=-D{name}={}", value.as_str().unwrap_or("true")));
+            survey.args.push(format!("--config-settings=setup-args=-D{name}={}", text(&value)));
         }
         // The backend brings its own.
         survey.conda.clear();
@@ -97,12 +111,11 @@ impl<'a> Package<'a> {
         let folder = self.setting("tool.scikit-build.cmake.source-dir").and_then(toml::Value::as_str);
         let mut given = BTreeMap::from([("SKBUILD".to_owned(), "2".to_owned())]);
         let defines = self.setting("tool.scikit-build.cmake.define").and_then(toml::Value::as_table);
-        given.extend(
-            defines
-                .into_iter()
-                .flatten()
-                .map(|(name, value)| (name.clone(), value.as_str().map_or(value.to_string(), str::to_owned))),
-        );
+        for (name, value) in defines.into_iter().flatten() {
+            // A table names a variable of the environment.
+            let value = if value.is_table() { value.get("default") } else { Some(value) };
+            given.extend(value.map(|value| (name.clone(), text(value))));
+        }
         let args = self.setting("tool.scikit-build.cmake.args").and_then(toml::Value::as_array).into_iter().flatten();
         for (name, value) in args.filter_map(|arg| arg.as_str()?.strip_prefix("-D")?.split_once('=')) {
             given.insert(name.split(':').next().unwrap_or(name).to_owned(), value.to_owned());
@@ -122,7 +135,8 @@ impl<'a> Package<'a> {
         let (words, mut flags) =
             (BTreeSet::from_iter(self.scripts.split(|c: char| !c.is_alphanumeric() && c != '_')), Vec::new());
         for (name, value) in std::mem::take(&mut survey.defines) {
-            let text = value.as_str().unwrap_or("ON").to_owned();
+            let text =
+                value.as_bool().map_or_else(|| text(&value), |is_on| if is_on { "ON" } else { "OFF" }.to_owned());
             if words.contains("CMAKE_ARGS") || words.contains("skbuild") {
                 flags.push(format!("-D{name}={text}"));
             } else if words.contains("config_settings") && words.contains(&*name.to_lowercase()) {
@@ -139,26 +153,31 @@ impl<'a> Package<'a> {
         survey
     }
 
-    /// Those that its scripts read, each with the value that it is compared to.
+    /// Those that its scripts read, each with its word for on.
     fn variables(&self) -> BTreeMap<String, String> {
-        let read =
-            pattern(r#"(?:getenv\(|environ\.get\(|environ\[)\s*['"](\w+)['"][^)\]\n]*[)\]](?:\s*==\s*['"](\w+)['"])?"#);
+        let read = pattern(
+            r#"(?:getenv\(|environ\.get\(|environ\[)\s*['"](\w+)['"][^)\]\n]*[)\]](?:\.\w+\(\))*(?:\s*(?:[=!]=|in\s*[(\[{])\s*['"](\w+)['"])?"#,
+        );
         let found = read.captures_iter(&self.scripts);
-        found.map(|found| (found[1].to_owned(), found.get(2).map_or("1", |value| value.as_str()).to_owned())).collect()
+        found.map(|found| (found[1].to_owned(), switch::on(found.get(2).map_or("", |value| value.as_str())))).collect()
     }
 
     fn with_extensions(&self, survey: &mut Survey) {
         if self.source.has_kernels() || self.scripts.contains("CUDAExtension") {
             survey.needs.push(Need::of("cuda"));
         }
-        let (gpu_switch, compile_switch) = (pattern(&INIT.gpu_switch), pattern(&INIT.pip.compile_switch));
+        let compile_switch = pattern(&INIT.pip.compile_switch);
         for (name, value) in self.variables() {
             if let Some(spelling) = INIT.pip.architectures.get(&name) {
                 survey.env.insert(name, spelling.clone());
-            } else if gpu_switch.is_match(&name) && !name.starts_with("NO_") || compile_switch.is_match(&name) {
+            } else if switch::wanted(&name) == Some(true) || compile_switch.is_match(&name) {
                 survey.chosen.push(format!("{name}={value} makes it compile its GPU code"));
                 survey.env.insert(name, value);
             }
+        }
+        if let Some(question) = pattern(&INIT.pip.unanswered).find(&self.scripts).filter(|_| survey.chosen.is_empty()) {
+            let problem = "which is false in a build; if its kernels depend on that, change it in `prepare`";
+            survey.unplaced.push(format!("setup.py asks {}, {problem}", question.as_str()));
         }
         if self.scripts.contains("arch=compute_")
             && !survey.env.keys().any(|name| INIT.pip.architectures.contains_key(name))
@@ -220,7 +239,8 @@ impl<'a> Package<'a> {
         let name = self.project.name.as_deref().map(project_of).unwrap_or_default().replace('-', "_");
         let is_name = |module: &&str| module.chars().all(|c| c.is_alphanumeric() || c == '_');
         let module = package.filter(is_name).min_by_key(|module| strsim::levenshtein(module, &name));
-        survey.check = format!("python -c 'import {}'", module.or(Some(&*name).filter(is_name)).unwrap_or_default());
+        let module = module.or(Some(&*name).filter(|name| !name.is_empty() && is_name(name)));
+        survey.check = module.map_or("python -m pip check".to_owned(), |module| format!("python -c 'import {module}'"));
         survey.tests = folder.map(|folder| format!("python -m pytest {folder}"));
         let Some(folder) = folder else { return };
 

@@ -23,10 +23,19 @@ pub struct Knowledge {
     pub idle: Vec<String>,
     pub notices: Vec<String>,
     sources: Vec<String>,
-    pub gpu_switch: String,
+    pub compiling: String,
     pub downloads: String,
+    pub switches: Switches,
     pub pip: Pip,
     pub cmake_variables: BTreeMap<String, String>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
+pub struct Switches {
+    pub gpu: String,
+    pub cpu: String,
+    pub off_and_on: BTreeMap<String, String>,
 }
 
 #[derive(Deserialize)]
@@ -35,6 +44,7 @@ pub struct Pip {
     pub backends: BTreeMap<String, String>,
     pub tests: Vec<String>,
     pub compile_switch: String,
+    pub unanswered: String,
     pub version_tools: Vec<String>,
     pub imports: BTreeMap<String, String>,
     pub architectures: BTreeMap<String, String>,
@@ -128,6 +138,10 @@ pub struct Survey {
 impl Survey {
     pub fn has_cuda(&self) -> bool {
         self.needs.iter().any(|need| need.only.is_none() && need.is_cuda())
+    }
+
+    pub fn note_switch(&mut self, name: &str, value: &str) {
+        self.chosen.push(format!("{name}={value} turns its GPU code on"));
     }
 
     pub fn mention(&mut self, text: &str) {

@@ -11,7 +11,7 @@ use crate::resolve::environment::{Artifacts, Interpreter, Project, RuntimeImage}
 use crate::resolve::trace::Trace;
 use crate::resolve::versions::Target;
 use crate::types::document::Origin;
-use crate::types::error::Result;
+use crate::types::error::{Result, list};
 use crate::types::template::{Prefixed, Template};
 
 /// What the project stands on.
@@ -71,7 +71,7 @@ pub fn project(
         files: FileRules::of(project),
         build,
         install: project.install.clone(),
-        version: project.version_from_git.then(|| version(target)).transpose()?,
+        version: project.version_from_git.then(|| version(target, trace)).transpose()?,
         debs: python.as_ref().filter(|_| runtime.python).map_or(debs, |python| python.debs.clone()),
         runtime: exports::runtime(context, &runtime.keep, &runtime.env, &origin, trace)?,
         image: RuntimeImage {
@@ -105,11 +105,39 @@ fn words(context: &Context<'_>, list: Option<&[Template]>, origin: &Origin) -> R
 }
 
 /// The highest in the commit's tags, such as `v1.2` or `codec-1.2rc1`.
-fn version(target: &Target<'_>) -> Result<String> {
-    let read = |tag: &String| {
-        let mut starts = [0].into_iter().chain(tag.match_indices(['-', '/', '_']).map(|(at, _)| at + 1));
-        starts.find_map(|start| tag[start..].parse::<pep440_rs::Version>().ok())
+fn version(target: &Target<'_>, trace: &mut Trace) -> Result<String> {
+    let (tags, untagged) = (target.catalog.tree.tags()?, &TOOLS.version.untagged);
+    let tagged = tags.iter().filter_map(|tag| version_in(tag)).max();
+    if tagged.is_none() && !tags.is_empty() {
+        trace
+            .warnings
+            .insert(format!("no tag of this commit is like v1.2, so its version is {untagged}: {}", list(&tags)));
+    }
+    Ok(tagged.map_or(untagged.clone(), |version| version.to_string()))
+}
+
+/// It goes from the first dotted number to the end. A bare number, as in `issue-15`, counts only alone or after a `v`.
+fn version_in(tag: &str) -> Option<pep440_rs::Version> {
+    let starts = [0].into_iter().chain(tag.match_indices(['-', '/', '_']).map(|(at, _)| at + 1));
+    let is_version = |rest: &&str| {
+        let number = rest.strip_prefix(['v', 'V']).unwrap_or(rest);
+        let after = number.trim_start_matches(|c: char| c.is_ascii_digit());
+        after.len() < number.len() && (after.starts_with('.') || after.is_empty() && (number != *rest || *rest == tag))
     };
-    let tagged = target.catalog.tree.tags()?.iter().filter_map(read).max();
-    Ok(tagged.map_or(TOOLS.version.untagged.clone(), |version| version.to_string()))
+    starts.map(|start| &tag[start..]).find(is_version)?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::version_in;
+
+    #[test]
+    fn only_a_tag_that_ends_in_its_version_has_one() {
+        for (tag, version) in [("v1.2", "1.2"), ("7", "7"), ("3d/v7", "7"), ("py3-codec_1.2-rc1", "1.2rc1")] {
+            assert_eq!(version_in(tag).unwrap().to_string(), version);
+        }
+        for tag in ["v1.2.3-cuda-12.4", "v1.2.3-hotfix_2", "v1_2_3", "nightly-2024-01-15", "issue-15", "v", "é-"] {
+            assert_eq!(version_in(tag), None, "{tag}");
+        }
+    }
 }
