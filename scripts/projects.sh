@@ -33,7 +33,7 @@ passes() {
 
 # compiles COUNT: builds until so many CUDA files are compiled. make names a file when it starts on it, and runs two jobs.
 compiles() {
-  local build started=0
+  local build errors started=0
   envgen -C "$work" lock
   envgen -C "$work" build --target build --jobs 2 --verbose &>"$work.log" &
   build=$!
@@ -41,9 +41,10 @@ compiles() {
     sleep 5
     started=$(grep -c 'Building CUDA object' "$work.log" || true)
   done
+  errors=$(grep -cE 'error:|Error [0-9]' "$work.log" || true)
   kill "$build" 2>/dev/null || die "the build has ended early: $(tail -n 40 "$work.log")"
   wait "$build" || true
-  expect "errors" "$(grep -cE 'error|Error [0-9]' "$work.log")" 0
+  expect "errors" "$errors" 0
   say "ok: at least $1 CUDA files were compiled"
 }
 
