@@ -41,10 +41,10 @@ compiles() {
     sleep 5
     started=$(grep -c 'Building CUDA object' "$work.log" || true)
   done
-  errors=$(grep -cE 'error:|Error [0-9]' "$work.log" || true)
+  errors=$(grep -E 'make.*Error [0-9]' "$work.log" || true)
   kill "$build" 2>/dev/null || die "the build has ended early: $(tail -n 40 "$work.log")"
   wait "$build" || true
-  expect "errors" "$errors" 0
+  expect "jobs that have failed" "$errors" ""
   say "ok: at least $1 CUDA files were compiled"
 }
 

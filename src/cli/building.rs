@@ -38,7 +38,11 @@ pub fn with_unit<T>(
 ) -> Result<T> {
     let (image, locked) = fresh(gctx.workspace, image)?;
     gctx.warn_of_unmatched_globs(&image);
-    action(&BuildUnit::new(gctx.workspace, &image, within.selection().variant(&image, &locked)?)?)
+    let unit = BuildUnit::new(gctx.workspace, &image, within.selection().variant(&image, &locked)?)?;
+    if let Some(version) = unit.variant.environment.project.as_ref().and_then(|project| project.version.as_ref()) {
+        gctx.say(&format!("By its git tags, the project's version is {version}"));
+    }
+    action(&unit)
 }
 
 pub fn build(gctx: &GlobalContext<'_>, args: &BuildArgs) -> Result<Answer> {

@@ -118,8 +118,8 @@ fn list(root: &Path, selector: &Selector) -> Result<Listing> {
 pub fn read(root: &Path, selector: &Selector) -> Result<Files> {
     let listing = list(root, selector)?;
     if listing.files.is_empty() && !listing.ignored.is_empty() {
-        return Err(Error::invalid(format!("git ignores every file of the project in {}", root.display()))
-            .help("name those that it needs under [project], as in include = [\"**\"]"));
+        return Err(Error::invalid(format!("git ignores every file in {}", root.display()))
+            .help("add them to git, or name those of the project under [project], as in include = [\"**\"]"));
     }
     let mut exported = BTreeSet::new();
     for folder in &listing.exports {

@@ -81,6 +81,7 @@ impl Document {
             Mistake::UnknownValue { value, known } => at(&format!("unknown value `{value}`")).suggest(value, known),
             Mistake::MissingKey(key) => at(&format!("missing key `{key}`")).help("add it"),
             Mistake::NotAString => at(error.message()).help("write a value in quotes"),
+            Mistake::NotAList => at(error.message()).help("write a list in square brackets, even of one item"),
             Mistake::InvalidFloat | Mistake::Other => at(error.message()),
         }
     }
@@ -147,6 +148,7 @@ enum Mistake<'a> {
     UnknownValue { value: &'a str, known: Vec<&'a str> },
     MissingKey(&'a str),
     NotAString,
+    NotAList,
     InvalidFloat,
     Other,
 }
@@ -161,6 +163,7 @@ impl<'a> Mistake<'a> {
             (Some("unknown variant"), Some(value)) => Self::UnknownValue { value, known: words.collect() },
             (Some("missing field"), Some(key)) => Self::MissingKey(key),
             _ if message.ends_with("expected a string") => Self::NotAString,
+            _ if message.ends_with("expected a sequence") => Self::NotAList,
             _ if message.starts_with("invalid float") => Self::InvalidFloat,
             _ => Self::Other,
         }

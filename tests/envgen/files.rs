@@ -42,6 +42,16 @@ fn git_alone_says_what_it_ignores() {
     assert_eq!(reason_after(&workspace, "git config core.ignoreCase true; mv Src src"), "Src/a.c, src/a.c changed");
 }
 
+/// As in a source archive that was made from a checkout.
+#[test]
+fn a_submodule_that_was_copied_without_its_repository_is_a_folder() {
+    let workspace = Workspace::new("project = { path = 'src', build.script = 'true' }").with_path();
+    workspace.write("src/lib/a.c", "1").ok("lock");
+    let plain = workspace.ok("render").stdout;
+    workspace.write("src/lib/.git", "gitdir: ../.git/modules/lib\n");
+    assert_eq!(workspace.ok("render").stdout, plain);
+}
+
 #[test]
 fn a_list_that_git_cannot_give_or_that_it_empties_is_refused() {
     let mut workspace = committed("path = 'src'", "mkdir src; touch src/a; echo /src >.gitignore");

@@ -66,17 +66,22 @@ fn only_a_tagged_commit_has_a_version_of_its_own() {
             .unwrap()
             .to_owned()
     };
-    workspace.write("src/a", "1");
+    workspace.write("src/a", "1").write("Dockerfile", "");
     assert_eq!(version(), "0.0.0.dev0");
     workspace.commit();
     workspace.commit();
     assert_has(&workspace.ok("plan --since HEAD~").stdout, &["nothing to build or test"]);
 
-    workspace.sh("git tag nightly; git tag v1.2rc1");
+    workspace.sh("git tag nightly-2024-01-15");
+    assert_eq!(version(), "0.0.0.dev0");
+    workspace.sh("git tag v1.2rc1");
     assert_eq!(version(), "1.2rc1");
+    workspace.fails("build --target none", 2).says(&["the project's version is 1.2rc1"]);
     workspace.sh("git tag --annotate --message=release my-app-1.2");
     assert_eq!(version(), "1.2");
     assert_has(&workspace.ok("plan --since HEAD~").stdout, &["the project's version 0.0.0.dev0 -> 1.2"]);
+    workspace.write("Dockerfile", workspace.ok("render").stdout);
+    assert_eq!(version(), "1.2");
     workspace.write("src/a", "2");
     assert_eq!(version(), "0.0.0.dev0");
 }

@@ -82,7 +82,75 @@ fn the_gpu_switch_is_found_by_what_it_does() {
         );
         assert_keys(&image, &expected);
     }
-    init(&[("CMakeLists.txt", "project(a)"), ("a.cu", "")]).0.says(&["no setting was found that makes CMake use CUDA"]);
+}
+
+#[test]
+fn a_switch_is_set_as_the_project_spells_it() {
+    let options = "option('backend', type: 'combo', choices: ['cpu', 'cuda'])\noption('no_cuda', type: 'boolean')";
+    let setup = |condition: &str| format!("import os\nif {condition}: pass\nsetup(name='a', ext_modules=[])");
+    for (file, text, expected) in [
+        (
+            "CMakeLists.txt",
+            "option(CPU_ONLY '' ON)\nif(NOT CPU_ONLY)\nenable_language(CUDA)\nendif()",
+            "project.build.defines.CPU_ONLY = false",
+        ),
+        (
+            "CMakeLists.txt",
+            "project(a CUDA)\noption(WITH_GPU '' OFF)\nif(WITH_GPU)\nfile(GLOB more *.cu)\nadd_library(b ${more})\nendif()",
+            "project.build.defines.WITH_GPU = true",
+        ),
+        (
+            "meson.build",
+            "if get_option('backend') == 'cuda'\nadd_languages('cuda')\nendif",
+            "project.build.defines = { backend = 'cuda' }",
+        ),
+        (
+            "meson.build",
+            "if not get_option('no_cuda')\nadd_languages('cuda')\nendif",
+            "project.build.defines = { no_cuda = false }",
+        ),
+        ("Makefile", "ifneq ($(USE_CUDA),no)\nO = a.o\nendif", "project.build.defines = { USE_CUDA = 'yes' }"),
+        ("Makefile", "NO_CUDA = 1\nifndef NO_CUDA\nO = a.o\nendif", "project.build.defines = { NO_CUDA = '' }"),
+        ("GNUmakefile", "-include gpu.mk", "project.build.defines = { GPU = 'ON' }"),
+        ("setup.py", &setup("os.getenv('USE_CUDA', 'False') != 'False'"), "env = { USE_CUDA = 'True' }"),
+        ("setup.py", &setup("os.getenv('A_NO_CUDA') or os.getenv('WITH_CUDA')"), "env = { WITH_CUDA = '1' }"),
+    ] {
+        let included = ("gpu.mk", "ifeq (ON,$(strip $(GPU)))\nendif");
+        let (_, image) = init(&[(file, text), ("a.cu", ""), ("meson.options", options), included]);
+        assert_keys(&image, &format!("{expected}\npackages = {{ cuda = '12.4' }}"));
+    }
+}
+
+#[test]
+fn it_says_what_would_go_wrong_without_a_word() {
+    let fetch = |keys: &str| format!("FetchContent_Declare(b {keys})\nFetchContent_MakeAvailable(b)");
+    let asks = "import torch\nif torch.cuda.is_available(): pass\nsetup(name='a', ext_modules=[])";
+    for (file, text, warning) in [
+        ("CMakeLists.txt", "project(a)", "no setting was found that makes it use CUDA"),
+        ("meson.build", "project('a', 'c')", "no setting was found that makes it use CUDA"),
+        ("setup.py", asks, "setup.py asks cuda.is_available()"),
+        ("Makefile", "a:\n\tnvcc -arch=sm_35 a.cu", "names GPU architectures of its own"),
+        (
+            "CMakeLists.txt",
+            "project(a CUDA)\nset(CMAKE_CUDA_ARCHITECTURES 60 CACHE STRING '' FORCE)",
+            "CMakeLists.txt:2 names GPU architectures of its own",
+        ),
+        ("CMakeLists.txt", &fetch("URL https://example.org/b.zip PATCH_COMMAND true"), "CMakeLists.txt:1 patches b"),
+        ("CMakeLists.txt", &fetch("URL https://example.org/b.h DOWNLOAD_NO_EXTRACT ON"), "add it to `sources`"),
+        ("CMakeLists.txt", "FetchContent_Populate(b URL https://example.org/b.zip)", "a build has no network"),
+    ] {
+        let (output, image) = init(&[(file, text), ("a.cu", "")]);
+        output.says(&[warning]);
+        assert!(image["packages"].get("cuda").is_some(), "{text}");
+    }
+}
+
+#[test]
+fn files_for_other_tools_do_not_hide_the_project() {
+    let project = [("cpp/CMakeLists.txt", "project(a CUDA)"), ("cpp/a.cu", "")];
+    for top in [("pyproject.toml", "[tool.ruff]"), ("Makefile", "lint:\n\truff check")] {
+        init(&[top, project[0], project[1]]).0.says(&["built with cmake, in cpp"]);
+    }
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Meson with CUDA, and what `test` says of a project's device code.
 
-use crate::support::Workspace;
 use crate::support::engine::turn;
+use crate::support::{Workspace, assert_has};
 
 const MESON: &str = "project('a', 'cpp')
 sources = ['main.cpp']
@@ -40,4 +40,15 @@ fn real_kernels_are_compiled_for_the_images_cards_or_else_test_says_so() {
     for _ in 0..2 {
         test().says(&["the project has no device code"]);
     }
+}
+
+#[test]
+#[ignore = "needs an engine"]
+fn real_build_folders_are_the_same_each_time() {
+    let image = "project = { path = 'src', build.system = 'meson' }\ntests.a.run = 'meson test --no-rebuild'";
+    let (_turn, workspace) = (turn("docker"), Workspace::real(image));
+    workspace.write("src/meson.build", MESON).write("src/meson_options.txt", OPTIONS);
+    workspace.write("src/main.cpp", "int main() {}");
+    workspace.edit("src/meson.build", "cuda_args: get_option('flags'), ", "").ok("lock");
+    assert_has(&workspace.ok("verify --engine docker").stdout, &["Reproducible with"]);
 }

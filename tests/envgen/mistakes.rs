@@ -30,6 +30,7 @@ fn mistakes_in_an_image() {
         ("[packages]\nOpenCV = \"3\"", &["images/app.toml:2", "write `opencv`"]),
         ("[packages]\nopencv = 3.10", &["write opencv = \"3.10\""]),
         ("[packages]\nopencv = 3.4.0", &["put a version in quotes"]),
+        ("[runtime]\nentrypoint = 'app'", &["write a list in square brackets"]),
         ("packages.cuda = \"12.4\"\ngpu.gcc = \"13\"", &["there is no GCC 13, only GCC 12, 11"]),
         ("[packages]\nopencv = \"^3\"", &["not a version requirement"]),
         ("packages.jemalloc.options.statik = true", &["no option `statik`", "`static`"]),

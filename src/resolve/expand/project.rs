@@ -11,7 +11,7 @@ use crate::resolve::environment::{Artifacts, Interpreter, Project, RuntimeImage}
 use crate::resolve::trace::Trace;
 use crate::resolve::versions::Target;
 use crate::types::document::Origin;
-use crate::types::error::{Result, list};
+use crate::types::error::Result;
 use crate::types::template::{Prefixed, Template};
 
 /// What the project stands on.
@@ -71,7 +71,7 @@ pub fn project(
         files: FileRules::of(project),
         build,
         install: project.install.clone(),
-        version: project.version_from_git.then(|| version(target, trace)).transpose()?,
+        version: project.version_from_git.then(|| version(target)).transpose()?,
         debs: python.as_ref().filter(|_| runtime.python).map_or(debs, |python| python.debs.clone()),
         runtime: exports::runtime(context, &runtime.keep, &runtime.env, &origin, trace)?,
         image: RuntimeImage {
@@ -105,15 +105,9 @@ fn words(context: &Context<'_>, list: Option<&[Template]>, origin: &Origin) -> R
 }
 
 /// The highest in the commit's tags, such as `v1.2` or `codec-1.2rc1`.
-fn version(target: &Target<'_>, trace: &mut Trace) -> Result<String> {
-    let (tags, untagged) = (target.catalog.tree.tags()?, &TOOLS.version.untagged);
-    let tagged = tags.iter().filter_map(|tag| version_in(tag)).max();
-    if tagged.is_none() && !tags.is_empty() {
-        trace
-            .warnings
-            .insert(format!("no tag of this commit is like v1.2, so its version is {untagged}: {}", list(&tags)));
-    }
-    Ok(tagged.map_or(untagged.clone(), |version| version.to_string()))
+fn version(target: &Target<'_>) -> Result<String> {
+    let tagged = target.catalog.tree.tags()?.iter().filter_map(|tag| version_in(tag)).max();
+    Ok(tagged.map_or(TOOLS.version.untagged.clone(), |version| version.to_string()))
 }
 
 /// It goes from the first dotted number to the end. A bare number, as in `issue-15`, counts only alone or after a `v`.
