@@ -25,7 +25,7 @@ pub struct BuildSystem {
     /// What it needs beside the compilers.
     debs: BTreeSet<String>,
     /// A source that has one of these files at its top is built this way. Of several systems, the lowest rank wins.
-    markers: Vec<String>,
+    pub markers: Vec<String>,
     rank: u32,
     pub define: DefineSyntax,
     /// Whether it builds in `$BUILD_DIR`, and not among the sources.

@@ -109,8 +109,9 @@ impl Configurer<'_> {
     /// The first setting that makes the project use more of CUDA.
     fn gpu_switch(&self, defines: &Defines, now: &Configuration) -> Option<(String, String, Configuration)> {
         let (gpu, mut candidates) = (pattern("(?i)cuda|gpu|nvidia"), now.switches());
+        let (cuda, uses) = (now.cuda(), now.uses());
         // Where CUDA is there already, any other setting would only add a part of the project.
-        candidates.retain(|(name, value)| match now.cuda() {
+        candidates.retain(|(name, value)| match cuda {
             _ if switch::wanted(name) == Some(*value != "OFF") => true,
             Cuda::Off => true,
             Cuda::Found => gpu.is_match(name) || gpu.is_match(value),
@@ -124,9 +125,8 @@ impl Configurer<'_> {
         candidates.sort_by_key(rank);
         candidates.into_iter().take(MAX_TRIES).find_map(|(name, value)| {
             let tried = self.with(defines, name, value);
-            let adds_kernels =
-                switch::wanted(name).is_some() && tried.cuda() == now.cuda() && tried.uses() > now.uses();
-            (tried.cuda() > now.cuda() || adds_kernels).then(|| (name.to_owned(), value.to_owned(), tried))
+            let adds_kernels = switch::wanted(name).is_some() && tried.cuda() == cuda && tried.uses() > uses;
+            (tried.cuda() > cuda || adds_kernels).then(|| (name.to_owned(), value.to_owned(), tried))
         })
     }
 

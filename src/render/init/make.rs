@@ -4,9 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::survey::{INIT, Need, Source, Survey, join, pattern};
 use super::switch;
-
-/// In the order in which make looks for them.
-const NAMES: [&str; 3] = ["GNUmakefile", "makefile", "Makefile"];
+use crate::manifest::build_system::BuildSystem;
 
 /// An `ifdef`, an `ifeq`, or the opposite of one.
 struct Condition {
@@ -38,21 +36,21 @@ impl Condition {
     }
 }
 
-fn makefile(source: Source<'_>, folder: &str) -> String {
-    NAMES.iter().find_map(|name| source.text(&join(folder, name))).unwrap_or_default()
+fn makefile(source: Source<'_>, folder: &str, make: &BuildSystem) -> String {
+    make.markers.iter().find_map(|name| source.text(&join(folder, name))).unwrap_or_default()
 }
 
-pub fn compiles(source: Source<'_>, folder: &str) -> bool {
-    pattern(&INIT.compiling).is_match(&makefile(source, folder))
+pub fn compiles(source: Source<'_>, folder: &str, make: &BuildSystem) -> bool {
+    pattern(&INIT.compiling).is_match(&makefile(source, folder, make))
 }
 
 /// Without comments, and with those of the files that it includes.
-fn lines(source: Source<'_>, folder: &str) -> Vec<String> {
+fn lines(source: Source<'_>, folder: &str, make: &BuildSystem) -> Vec<String> {
     let backwards = |text: String| {
         let text = text.replace("\\\n", " ");
         Vec::from_iter(text.lines().rev().filter_map(|line| Some(line.split('#').next()?.trim().to_owned())))
     };
-    let (mut left, mut lines, mut seen) = (backwards(makefile(source, folder)), Vec::new(), BTreeSet::new());
+    let (mut left, mut lines, mut seen) = (backwards(makefile(source, folder, make)), Vec::new(), BTreeSet::new());
     while let Some(line) = left.pop() {
         let names = line.trim_start_matches('-').strip_prefix("include ").unwrap_or_default().split_whitespace();
         let paths = names.rev().map(|name| join(folder, name.trim_start_matches("./")));
@@ -64,8 +62,8 @@ fn lines(source: Source<'_>, folder: &str) -> Vec<String> {
     lines
 }
 
-pub fn survey(source: Source<'_>, folder: &str) -> Survey {
-    let (mut survey, lines) = (Survey::default(), lines(source, folder));
+pub fn survey(source: Source<'_>, folder: &str, make: &BuildSystem) -> Survey {
+    let (mut survey, lines) = (Survey::default(), lines(source, folder, make));
     let library = pattern(r"(?:^|[\s=])-l([\w+.-]+)|pkg-config(?:\s+--[\w-]+)+((?:\s+[a-zA-Z][\w+.-]*)+)|\b(nvcc)\b");
     let flag = "(-gencode|--generate-code|-arch|--gpu-architecture)[= ]";
     let only_architectures = pattern(&format!(r"^(\w+)\s*[:?]?=(\s*{flag}\S+)+\s*$"));

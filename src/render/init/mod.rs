@@ -76,7 +76,7 @@ fn find_project(source: Source<'_>) -> Option<(&str, &'static BuildSystem)> {
     folders.retain(|folder, _| *folder == "." || !folder.starts_with('.') && folder.parse::<RelativePath>().is_ok());
     let found = folders.iter().filter_map(|(folder, files)| Some((*folder, BuildSystem::detect(files)?, files.len())));
     let builds = |folder: &str, system: &BuildSystem| match system.name {
-        "make" => make::compiles(source, folder),
+        "make" => make::compiles(source, folder, system),
         "python" => python::is_package(source, folder),
         _ => true,
     };
@@ -86,17 +86,17 @@ fn find_project(source: Source<'_>) -> Option<(&str, &'static BuildSystem)> {
         .map(|(folder, system, _)| (folder, system))
 }
 
-fn survey(source: Source<'_>, folder: &str, system: &'static str) -> Result<(&'static str, Survey)> {
+fn survey(source: Source<'_>, folder: &str, system: &BuildSystem) -> Result<(&'static str, Survey)> {
     let is_the_project = |package: &Package<'_>| {
-        system == "python"
+        system.name == "python"
             || package.compiles()
             || python::is_package(source, folder) && source.native().next().is_none()
     };
-    Ok(match (Package::read(source, folder)?.filter(is_the_project), system) {
+    Ok(match (Package::read(source, folder)?.filter(is_the_project), system.name) {
         (Some(package), _) => ("python", package.survey()),
-        (_, "cmake") => (system, cmake::survey(source, folder, &BTreeMap::new())),
-        (_, "meson") => (system, meson::survey(source, folder)),
-        (_, "make") => (system, make::survey(source, folder)),
+        (_, "cmake") => (system.name, cmake::survey(source, folder, &BTreeMap::new())),
+        (_, "meson") => (system.name, meson::survey(source, folder)),
+        (_, "make") => (system.name, make::survey(source, folder, system)),
         _ => {
             let mut survey = Survey { tests: Some("make check".to_owned()), ..Survey::default() };
             survey.needs.extend(source.has_kernels().then(|| survey::Need::of("cuda")));
@@ -104,7 +104,7 @@ fn survey(source: Source<'_>, folder: &str, system: &'static str) -> Result<(&'s
             let is_build_file =
                 |path: &&String| path.ends_with(".am") || path.ends_with(".in") || path.ends_with(".ac");
             source.files.iter().filter(is_build_file).for_each(|path| survey.mention(&(source.read)(path)));
-            (system, survey)
+            (system.name, survey)
         }
     })
 }
@@ -135,7 +135,7 @@ fn idle(source: Source<'_>, mentioned: &BTreeSet<String>) -> Vec<String> {
 pub fn image(Checkout { source, leftovers, has_git }: Checkout<'_>, recipes: &[Rc<Recipe>]) -> Result<Draft> {
     let (mut chosen, project) = (Vec::new(), find_project(source));
     let (system, mut survey) = match project {
-        Some((folder, system)) => survey(source, folder, system.name).map(|(system, survey)| (Some(system), survey))?,
+        Some((folder, system)) => survey(source, folder, system).map(|(system, survey)| (Some(system), survey))?,
         None => (None, Survey::default()),
     };
     let folder = project.map(|(folder, _)| folder).filter(|folder| *folder != ".");

@@ -20,9 +20,14 @@ pub struct Package<'a> {
     scripts: String,
 }
 
+/// What its pyproject.toml says, if it has one.
+fn settings(source: Source<'_>, folder: &str) -> toml::Table {
+    source.text(&join(folder, PYPROJECT)).and_then(|text| text.parse().ok()).unwrap_or_default()
+}
+
 /// Many projects have a pyproject.toml only for their tools.
 pub fn is_package(source: Source<'_>, folder: &str) -> bool {
-    let settings: toml::Table = (source.read)(&join(folder, PYPROJECT)).parse().unwrap_or_default();
+    let settings = settings(source, folder);
     source.files.contains(&join(folder, "setup.py"))
         || ["project", "build-system"].iter().any(|key| settings.contains_key(*key))
 }
@@ -37,7 +42,6 @@ impl<'a> Package<'a> {
         let read = |path: &str| Ok(source.text(path).map(String::into_bytes));
         let Ok(path) = folder.parse() else { return Ok(None) };
         let project = Project::read(&path, &read)?;
-        let settings = source.text(&join(folder, PYPROJECT)).and_then(|text| text.parse::<toml::Table>().ok());
 
         // What setup.py imports, or the backend is, may be a package of the project's own.
         let backend = project.backend.iter().filter_map(|backend| backend.split(['.', ':']).next());
@@ -52,7 +56,7 @@ impl<'a> Package<'a> {
             source,
             folder,
             project,
-            settings: settings.unwrap_or_default().into(),
+            settings: settings(source, folder).into(),
             scripts,
         }))
     }
