@@ -17,7 +17,7 @@ pub fn advise(gctx: &GlobalContext<'_>, unit: &BuildUnit<'_>, Failure { stage, l
     let packages = unit.variant.environment.packages.keys().map(|name| &**name).collect();
     let manifest = Manifest { path: &path, image: &image, is_recipe: package.is_some(), packages };
 
-    let is_a_build = package.is_some() || ["build", "install"].contains(stage);
+    let is_a_build = package.is_some() || ["compiled", "install"].contains(stage);
     let missing = Vec::from_iter(missing(log).into_iter().take(if is_a_build { MAX_ADVICE } else { 0 }));
     let files: BTreeSet<String> = missing.iter().flat_map(Missing::files).collect();
     // The advice is only less exact without the index.

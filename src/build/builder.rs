@@ -1,27 +1,21 @@
 //! Gets a stage's image: from a store if one has its key, else from the engine, on top of what the stores have.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use fs_err as fs;
 use tempfile::TempDir;
 
+use super::request::Request;
 use super::unit::BuildUnit;
-use super::{GlobalContext, advice, consent};
-use crate::build::engine::{Build, Engine, Output, prebuilt_name};
-use crate::build::store::{Found, LocalImage, Place};
-use crate::derivation::Stage;
-use crate::derivation::model::{Parent, StageId};
-use crate::derivation::{Options, Part, Stages};
-use crate::ecosystem::base_image::BaseImage;
+use super::{GlobalContext, consent};
+use crate::build::engine::{Engine, Output};
+use crate::build::store::{CacheTag, EMPTY_TAR, Found, LocalImage, Place};
+use crate::derivation::compiler_cache::Scope;
+use crate::derivation::{Part, Stage};
 use crate::host::progress::{Event, StageState};
-use crate::lockfile::{Group, PinnedFile};
-use crate::render::dockerfile::{self, ProjectFiles, Sources, dockerfile};
 use crate::types::digest::Digest;
 use crate::types::error::{Error, Result};
-
-/// The folder of a build context that has the project's files.
-const PROJECT: &str = "project";
 
 #[derive(Clone, Copy, Default)]
 pub struct Settings<'a> {
@@ -36,6 +30,9 @@ pub struct Settings<'a> {
     pub perturb_host: bool,
     /// Writes a log of its own, so that the last build's can still be read.
     pub keeps_log: bool,
+    /// Whatever has the project in it is made of the very image of `compiled` that a store has, if one has any.
+    pub exact: bool,
+    pub compiler_cache: Scope,
 }
 
 pub struct Builder<'a> {
@@ -49,6 +46,8 @@ pub struct Builder<'a> {
     /// What has been pulled or exported. Later stages are built on these very bytes.
     images: BTreeMap<Stage, LocalImage>,
     asks_stores: bool,
+    /// Whether the engine has been asked for `compiled`.
+    has_compiled: bool,
 }
 
 impl<'a> Builder<'a> {
@@ -68,15 +67,16 @@ impl<'a> Builder<'a> {
             log,
             images: BTreeMap::new(),
             asks_stores: !settings.no_cache,
+            has_compiled: false,
         })
     }
 
     /// A store that fails only costs time, unless the result is to go there.
-    pub fn find(&mut self, stage: &Stage) -> Result<Option<Found>> {
+    fn find_tag(&mut self, tag: &CacheTag) -> Result<Option<Found>> {
         if !self.asks_stores {
             return Ok(None);
         }
-        self.gctx.stores.find(&self.unit.cache_tag(stage)).or_else(|error| {
+        self.gctx.stores.find(tag).or_else(|error| {
             if self.settings.share == Some(Place::Registry) {
                 return Err(error);
             }
@@ -86,18 +86,46 @@ impl<'a> Builder<'a> {
         })
     }
 
+    pub fn find(&mut self, stage: &Stage) -> Result<Option<Found>> {
+        let Some(found) = self.find_tag(&self.unit.cache_tag(stage))? else { return Ok(None) };
+        let has_project = self.unit.stages.get(&Stage::Compiled).is_some();
+        let is_exact = match stage {
+            _ if !self.settings.exact || !has_project => true,
+            Stage::Build | Stage::Test => {
+                self.find(&Stage::Compiled)?.is_none_or(|compiled| found.is_built_on(&compiled))
+            }
+            // Its layers do not tell what it was made of. But one job hands it over with that.
+            Stage::Runtime => found.place == Place::Directory,
+            _ => true,
+        };
+        Ok(is_exact.then_some(found))
+    }
+
+    /// The digest of the stored image of `compiled`, if that is what this builder's images of the project are made of.
+    pub fn stored_compiled(&mut self) -> Result<Option<Digest>> {
+        if self.has_compiled || self.unit.stages.get(&Stage::Compiled).is_none() {
+            return Ok(None);
+        } else if let Some(image) = self.images.get(&Stage::Compiled) {
+            return Ok(Some(image.digest()));
+        }
+        Ok(self.find(&Stage::Compiled)?.as_ref().map(Found::digest))
+    }
+
+    /// Takes this image for the stage.
+    pub fn adopt(&mut self, stage: &Stage, found: Found) -> Result<()> {
+        let image = self.gctx.stores.pull(found)?;
+        (self.gctx.progress)(Event::Stage { name: &stage.to_string(), state: StageState::Prebuilt });
+        self.images.insert(stage.clone(), image);
+        Ok(())
+    }
+
     /// Whether the stage's image is at hand now.
     fn take(&mut self, stage: &Stage) -> Result<bool> {
         if !self.images.contains_key(stage)
             && let Some(found) = self.find(stage)?
+            && let Err(error) = self.adopt(stage, found)
         {
-            match self.gctx.stores.pull(found) {
-                Ok(image) => {
-                    (self.gctx.progress)(Event::Stage { name: &stage.to_string(), state: StageState::Prebuilt });
-                    self.images.insert(stage.clone(), image);
-                }
-                Err(error) => self.gctx.warn(&format!("{error}; building {stage} instead")),
-            }
+            self.gctx.warn(&format!("{error}; building {stage} instead"));
         }
         Ok(self.images.contains_key(stage))
     }
@@ -109,23 +137,22 @@ impl<'a> Builder<'a> {
             .transpose()
     }
 
-    /// What has to be built before a stage.
-    fn missing(&mut self, stage: &Stage) -> Result<Vec<Stage>> {
+    /// What has to be built before a part of a stage.
+    fn missing(&mut self, stage: &Stage, part: Part) -> Result<Vec<Stage>> {
         let stages = &self.unit.stages;
-        stages.work(&stages.inputs(stage), |input| Ok(self.take_any(input)?.is_some()))
+        let goals = if part.is_on_top() { vec![stage.clone()] } else { stages.inputs(stage) };
+        stages.work(&goals, |input| Ok(self.take_any(input)?.is_some()))
     }
 
     /// The stage's image, with the same digest however it was come by. A package's holds only its prefix.
     pub fn image(&mut self, stage: &Stage) -> Result<&LocalImage> {
         if !self.take(stage)? {
-            let folder = self.gctx.cache.scratch()?;
             let part = if let Stage::Package(_) = stage { Part::Prefix } else { Part::Whole };
-            self.run(stage, part, Output::Layout(folder.path()))?;
+            let image = self.request(stage, part)?.image()?;
             self.unit.check_folders(self.gctx.workspace)?;
             if !stage.is_reusable() {
                 self.unit.check_files(self.gctx.workspace)?;
             }
-            let image = LocalImage::exported(folder, self.unit.key(stage))?;
             if let Some(place) = self.settings.share
                 && stage.is_reusable()
             {
@@ -143,6 +170,12 @@ impl<'a> Builder<'a> {
         Ok(stages.iter().filter_map(|stage| self.images.remove(stage)).collect())
     }
 
+    /// Compiles the project once more on this `sdk`, with what the compiler cache has by now.
+    pub fn compile_again(&mut self, sdk: &LocalImage) -> Result<LocalImage> {
+        let taken = BTreeMap::from([(self.unit.stages.sdk(), sdk)]);
+        Request { taken, ..self.request(&Stage::Compiled, Part::Whole)? }.image()
+    }
+
     /// The engine, with all about it that an image's digest depends on.
     pub fn describe_engine(&self) -> String {
         self.engine.describe(self.settings.builder)
@@ -151,7 +184,7 @@ impl<'a> Builder<'a> {
     /// The kernel's release and the host name, as a build sees them. The engine may be on another machine.
     pub fn identify(&mut self) -> Result<(String, String)> {
         let folder = self.gctx.cache.scratch()?;
-        self.run(&Stage::Base, Part::Probe, Output::Files(folder.path()))?;
+        self.request(&Stage::Base, Part::Probe)?.run(Output::Files(folder.path()))?;
         let answer = fs::read_to_string(folder.path().join("probe"))?;
         let (host, kernel) = answer.trim().split_once(' ').unwrap_or_default();
         Ok((kernel.to_owned(), host.to_owned()))
@@ -165,7 +198,7 @@ impl<'a> Builder<'a> {
     pub fn artifacts(&mut self) -> Result<TempDir> {
         self.check_consent(&Stage::Artifacts)?;
         let folder = self.gctx.cache.scratch()?;
-        self.run(&Stage::Artifacts, Part::Whole, Output::Files(folder.path()))?;
+        self.request(&Stage::Artifacts, Part::Whole)?.run(Output::Files(folder.path()))?;
         Ok(folder)
     }
 
@@ -177,11 +210,14 @@ impl<'a> Builder<'a> {
         Ok(())
     }
 
-    /// Sees to it that a stage's image is in a place, and returns its digest. What the registry has is not handed over.
+    /// Sees to it that a stage's image is in a place, and returns its digest.
+    ///
+    /// What the registry has is not handed over, but for the project's manifests: another run may move their tags.
     pub fn store(&mut self, place: Place, stage: &Stage) -> Result<Digest> {
         self.check_consent(stage)?;
         let found = self.find(stage)?;
-        if let Some(found) = found.as_ref().filter(|found| found.place == place || place == Place::Directory) {
+        let will_do = |found: &&Found| found.place == place || place == Place::Directory && stage.is_reusable();
+        if let Some(found) = found.as_ref().filter(will_do) {
             return Ok(found.digest());
         }
         let digest = self.image(stage)?.digest();
@@ -191,51 +227,82 @@ impl<'a> Builder<'a> {
         Ok(digest)
     }
 
-    /// Makes a build context in `scratch`. It has the workspace's files, if one of these stages reads them.
-    fn context(&self, stages: &Stages<'_>, needed: &[StageId], scratch: &Path) -> Result<PathBuf> {
-        if !needed.iter().any(|id| stages.graph[*id].reads_workspace()) {
-            return Ok(scratch.to_owned());
+    /// Pushes `compiled`, and with it the compiler cache that has just made it.
+    pub fn push_compiled(&mut self) -> Result<Digest> {
+        let digest = self.store(Place::Registry, &Stage::Compiled)?;
+        let Some(tag) = self.unit.compiler_cache().filter(|_| self.has_compiled && !self.settings.no_cache) else {
+            return Ok(digest);
+        };
+        let folder = self.gctx.cache.scratch()?;
+        let part = Part::ExportCache(self.settings.compiler_cache, Digest::of_path(folder.path()));
+        self.request(&self.unit.stages.sdk(), part)?.run(Output::Files(folder.path()))?;
+        let entries = folder.path().join("entries.tar");
+        if fs::metadata(&entries)?.len() > EMPTY_TAR.len() as u64 {
+            self.gctx.stores.put_tar(Place::Registry, &tag, &entries)?;
+            self.gctx.say(&format!("{:>10} {tag}", "Pushed"));
         }
-        self.unit.check_files(self.gctx.workspace)?;
-        // BuildKit keeps a context by its folder's name, and takes a file of the same size and time for unchanged.
-        let folder = scratch.join(Digest::of_document(&(self.unit.files, self.settings.perturb_host)).short());
-        self.unit.copy_files(self.gctx.workspace, &folder, PROJECT, self.settings.perturb_host)?;
-        Ok(folder)
+        Ok(digest)
+    }
+
+    /// Gives the engine the compiler cache that a store has. Without it, the build only takes longer.
+    fn import_compiler_cache(&mut self) -> Result<()> {
+        let Some(found) = self.unit.compiler_cache().map(|tag| self.find_tag(&tag)).transpose()?.flatten() else {
+            return Ok(());
+        };
+        let image = self.gctx.stores.pull(found)?;
+        for layer in &image.manifest.layers {
+            let part = Part::ImportCache(self.settings.compiler_cache, layer.digest);
+            self.request(&self.unit.stages.sdk(), part)?.run(Output::Nothing)?;
+        }
+        Ok(())
     }
 
     fn tag(&self, stage: &Stage) -> String {
         format!("localhost/envgen/{}:{}", self.unit.image.name, self.unit.cache_tag(stage).tag)
     }
 
-    /// The digest of the image that an earlier run has put under the stage's tag, if that is still there.
-    fn already_loaded(&self, stage: &Stage) -> Option<(String, Digest)> {
-        if self.settings.no_cache {
-            return None;
-        }
+    /// What was noted when this key's image was put under the tag, if that is still there.
+    fn noted(&self, key: Digest, tag: &str) -> Option<String> {
+        self.gctx
+            .cache
+            .recall("images", &format!("{key} {}", self.engine.image_id(tag)?))
+            .filter(|_| !self.settings.no_cache)
+    }
+
+    fn note(&self, key: Digest, tag: &str, text: &str) -> Result<()> {
+        self.gctx.cache.keep("images", &format!("{key} {}", self.engine.image_id(tag).unwrap_or_default()), text)
+    }
+
+    /// The tag and the digest of the stage's image, if an earlier run has put it into the engine's store.
+    fn already_loaded(&mut self, stage: &Stage) -> Result<Option<(String, Digest)>> {
         let tag = self.tag(stage);
-        let id = self.engine.image_id(&tag)?;
-        let digest = self.gctx.cache.recall("images", &format!("{} {id}", self.unit.key(stage)))?;
-        Some((tag, digest.parse().ok()?))
+        let Some(digest) = self.noted(self.unit.key(stage), &tag).and_then(|digest| digest.parse().ok()) else {
+            return Ok(None);
+        };
+        let will_do = !self.settings.exact || self.find(stage)?.is_some_and(|found| found.digest() == digest);
+        Ok(will_do.then_some((tag, digest)))
     }
 
     /// Puts the stage's image into the engine's store, and returns its tag and digest.
     pub fn load(&mut self, stage: &Stage) -> Result<(String, Digest)> {
-        if let Some(loaded) = self.already_loaded(stage) {
+        if let Some(loaded) = self.already_loaded(stage)? {
             return Ok(loaded);
         }
         let (tag, engine) = (self.tag(stage), self.engine);
         let image = self.image(stage)?;
         engine.load(image, &tag)?;
-        let (digest, id) = (image.digest(), engine.image_id(&tag).unwrap_or_default());
-        self.gctx.cache.keep("images", &format!("{} {id}", self.unit.key(stage)), &digest.to_string())?;
+        let digest = image.digest();
+        self.note(self.unit.key(stage), &tag, &digest.to_string())?;
         Ok((tag, digest))
     }
 
     /// The quickest way to something that can be run as this stage, or as a `part` of it. Returns its tag.
     pub fn runnable(&mut self, stage: &Stage, part: Part) -> Result<String> {
         if *stage == Stage::Build && part == Part::Whole {
-            if let Some((tag, _)) = BuildUnit::stand_ins(stage).find_map(|stage| self.already_loaded(&stage)) {
-                return Ok(tag);
+            for stage in BuildUnit::stand_ins(stage) {
+                if let Some((tag, _)) = self.already_loaded(&stage)? {
+                    return Ok(tag);
+                }
             }
             if let Some(taken) = self.take_any(stage)? {
                 return Ok(self.load(&taken)?.0);
@@ -243,111 +310,54 @@ impl<'a> Builder<'a> {
         }
         let name = match part {
             Part::Bundle => "bundle".to_owned(),
-            Part::Steps => format!("shell-{stage}"),
+            Part::Steps | Part::WithTools => format!("shell-{stage}"),
+            Part::Incremental => format!("incremental-{stage}"),
+            Part::Devcontainer => "devcontainer".to_owned(),
             _ => stage.to_string(),
         };
         let tag =
             format!("{}-{}-{name}-{}", self.unit.variant.name, self.unit.variant.platform.arch(), checkout(self.gctx));
         let tag = format!("localhost/envgen/{}:{tag}", self.unit.image.name);
-        self.run(stage, part, Output::Tag(&tag))?;
+        // These have none of the project's files, so the engine need not even be asked again after an edit.
+        let lasts = matches!(part, Part::Incremental | Part::Devcontainer);
+        let key = lasts.then(|| self.unit.stages.clone().part(stage, part).key);
+        if key.is_none_or(|key| self.noted(key, &tag).is_none()) {
+            self.request(stage, part)?.run(Output::Tag(&tag))?;
+            self.unit.check_folders(self.gctx.workspace)?;
+            key.iter().try_for_each(|key| self.note(*key, &tag, ""))?;
+        }
         Ok(tag)
     }
 
-    /// The name of the folders that are kept for this checkout and variant, until more than the project's files changes.
-    fn kept_folders(&self) -> Result<Digest> {
-        let stages = Stages::derive(self.unit.variant, Options { from_cache: true, ..Options::default() })?;
-        Ok(Digest::of_document(&(checkout(self.gctx), self.unit.id(), stages.compile_key)))
-    }
-
-    /// Puts into the cache what it takes to build these stages. Returns the base images among that, by their manifests.
-    fn fetch(&self, stages: &Stages<'_>, needed: &[StageId]) -> Result<BTreeMap<Digest, LocalImage>> {
-        let (variant, lock, mut downloads, mut bases) = (stages.variant, stages.variant.lock, Vec::new(), Vec::new());
-        for derivation in needed.iter().rev().map(|id| &stages.graph[*id]) {
-            downloads.extend(derivation.fetched().iter().flatten().map(|fetched| fetched.download.clone()));
-            let Parent::Image { name, platform, .. } = &derivation.parent else { continue };
-            bases.push(&lock.bases[name][platform]);
-            let sets = variant.deb_sets().into_iter().filter(|id| lock.deb_sets[*id].question.image() == Some(name));
-            downloads.extend(lock.files(sets.map(Group::Debs)).into_iter().filter_map(PinnedFile::download));
-        }
-        downloads.extend(variant.seed());
-        let mut seen = BTreeSet::new();
-        downloads.retain(|download| seen.insert(download.sha256));
-
-        let GlobalContext { fetcher, cache, .. } = self.gctx;
-        fetcher.fetch_all(&downloads, false)?;
-        variant.seed().map(|deb| fetcher.extract_seed(&deb, false)).transpose()?;
-        let link = |base: &BaseImage| {
-            let manifest = base.oci_manifest();
-            Ok((base.manifest, LocalImage::linked(cache.scratch()?, manifest.to_bytes(), manifest, &cache.files())?))
-        };
-        bases.into_iter().map(link).collect()
-    }
-
-    fn run(&mut self, stage: &Stage, part: Part, output: Output<'_>) -> Result<()> {
+    /// Gets what a stage is built on.
+    fn request(&mut self, stage: &Stage, part: Part) -> Result<Request<'_>> {
         if let Some(error) = &self.cannot_build {
             return Err(error.clone().reword(|why| format!("`{stage}` has to be built, and {why}")));
         }
         if self.settings.share.is_some() {
             // One at a time, so that a later failure loses none of them.
-            for input in self.missing(stage)?.iter().filter(|input| input.is_reusable()) {
+            for input in self.missing(stage, part)?.iter().filter(|input| input.is_reusable()) {
                 self.image(input)?;
             }
         }
-        let (gctx, &BuildUnit { image, variant, files, .. }) = (self.gctx, self.unit);
-        let work = [self.missing(stage)?, vec![stage.clone()]].concat();
-        let mut stages = if part == Part::Incremental {
-            Stages::derive(variant, Options { files, from_cache: true, incremental: Some(self.kept_folders()?) })?
-        } else {
-            self.unit.stages.clone()
+        let compiles = *stage == Stage::Compiled || self.missing(stage, part)?.contains(&Stage::Compiled);
+        if compiles && !std::mem::replace(&mut self.has_compiled, true) {
+            self.import_compiler_cache().unwrap_or_else(|error| {
+                self.gctx.warn(&format!("{error}; compiling without the registry's compiler cache"))
+            });
+        }
+        let at_hand = |stage: &Stage| {
+            let image = BuildUnit::stand_ins(stage).find_map(|stage| self.images.get(&stage));
+            Some((stage.clone(), image?))
         };
-        let target = stages.part(stage, part);
-
-        let at_hand = |input: Stage| {
-            BuildUnit::stand_ins(&input).find_map(|stage| self.images.get(&stage)).map(|image| (input, image))
-        };
-        let taken: BTreeMap<Stage, &LocalImage> =
-            work.iter().flat_map(|stage| stages.inputs(stage)).filter_map(at_hand).collect();
-        let needed = dockerfile::needed(&stages, Some(target), |stage| taken.contains_key(stage));
-        let bases = self.fetch(&stages, &needed)?;
-        let options = dockerfile::Options {
-            image: &image.name,
-            target: Some(target),
-            sources: Sources::Cache {
-                bases: bases.iter().map(|(manifest, image)| (*manifest, prebuilt_name(image))).collect(),
-            },
-            prebuilt: taken.iter().map(|(stage, image)| (stage.clone(), prebuilt_name(image))).collect(),
-            project: ProjectFiles::Exactly(PROJECT),
-            beside: None,
-        };
-        let text = dockerfile(&stages, &options).text;
-
-        let Settings { builder, jobs, no_cache, perturb_host, .. } = self.settings;
-        let scratch = gctx.cache.scratch()?;
-        let program = self.engine.program();
-        gctx.say(&match part {
-            Part::Probe => "Asking the builder for its kernel and its name".to_owned(),
-            _ => format!("Building {} ({}) up to `{stage}` with {program}", image.name, variant.name),
-        });
-        let build = Build {
-            dockerfile: &text,
-            context: &self.context(&stages, &needed, scratch.path())?,
-            downloads: &gctx.cache.files(),
-            prebuilt: taken.into_values().chain(bases.values()).collect(),
-            platform: variant.platform,
-            target: &stages.graph[target].name,
-            output,
-            builder,
-            jobs,
-            no_cache,
-            perturb_host,
-            log: &self.log,
-            advise: &|failure| advice::advise(gctx, self.unit, failure),
-        };
-        self.engine.build(&build, gctx.progress)
+        let taken =
+            self.unit.stages.all().filter(|other| *other != stage || part.is_on_top()).filter_map(at_hand).collect();
+        let Self { gctx, unit, settings, engine, .. } = *self;
+        Ok(Request { gctx, unit, settings, engine, log: &self.log, stage: stage.clone(), part, taken })
     }
 }
 
 /// Two checkouts on one machine must not test each other's images.
-fn checkout(gctx: &GlobalContext<'_>) -> String {
+pub(super) fn checkout(gctx: &GlobalContext<'_>) -> String {
     Digest::of_path(&gctx.workspace.root).short()[..8].to_owned()
 }

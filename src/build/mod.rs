@@ -5,6 +5,8 @@ pub mod builder;
 pub mod consent;
 mod context;
 pub mod engine;
+pub mod incremental;
+mod request;
 pub mod store;
 pub mod unit;
 

@@ -7,17 +7,17 @@ use std::rc::Rc;
 use crate::build::GlobalContext;
 use crate::build::store::CacheTag;
 use crate::derivation::Stage;
-use crate::derivation::{Options, Stages};
+use crate::derivation::{Options, Stages, Trees};
 use crate::ecosystem::deb::SourceList;
 use crate::host::tree;
 use crate::host::workspace::Workspace;
 use crate::lockfile::System;
 use crate::manifest::image::{Image, Publish};
-use crate::manifest::selector::Selector;
+use crate::manifest::selector::{Selector, SuitePaths, sort_out};
 use crate::net::Archives;
 use crate::plan::Job;
 use crate::render::dockerfile::folder_beside;
-use crate::resolve::environment::Folder;
+use crate::resolve::environment::{Environment, Folder};
 use crate::resolve::{Locked, LockedVariant};
 use crate::types::digest::Digest;
 use crate::types::error::{Error, Result, list};
@@ -30,8 +30,19 @@ pub struct BuildUnit<'a> {
     pub stages: Stages<'a>,
     pub selector: Option<Selector>,
     pub tree: Rc<tree::Files>,
-    /// The tree hash of the project's files.
-    pub files: Option<Digest>,
+    pub trees: Option<Trees>,
+}
+
+/// The `paths` of each suite that has any.
+pub fn suite_paths(environment: &Environment) -> SuitePaths {
+    let suites = environment.suites.iter().filter(|(_, suite)| !suite.paths.is_empty());
+    suites.map(|(name, suite)| (name.clone(), suite.paths.clone())).collect()
+}
+
+pub fn hash_trees(files: &tree::Files, paths: &SuitePaths) -> Trees {
+    let (compile, suites) = sort_out(files, paths);
+    let suites = suites.into_iter().map(|(name, files)| (name.clone(), tree::hash_of(files))).collect();
+    Trees { compile: tree::hash_of(compile), suites }
 }
 
 fn read_files(workspace: &Workspace, image: &Image, selector: &Selector) -> Result<tree::Files> {
@@ -71,31 +82,50 @@ impl<'a> BuildUnit<'a> {
     /// Files that one of the `others` takes too are not read again.
     fn beside(workspace: &Workspace, image: &'a Image, variant: LockedVariant<'a>, others: &[Self]) -> Result<Self> {
         let rules = variant.environment.file_rules();
-        let (selector, tree, files) =
-            match (others.iter().find(|other| other.variant.environment.file_rules() == rules), rules) {
-                (Some(other), _) => (other.selector.clone(), other.tree.clone(), other.files),
-                (None, None) => Default::default(),
-                (None, Some(rules)) => {
-                    let selector = workspace.selector(rules)?;
-                    let tree = read_files(workspace, image, &selector)?;
-                    let files = Digest::of_document(&tree);
-                    (Some(selector), Rc::new(tree), Some(files))
-                }
-            };
-        let stages = Stages::derive(variant, Options { files, from_cache: true, incremental: None })?;
-        Ok(Self { image, variant, stages, selector, tree, files })
+        let alike = others.iter().filter(|other| other.variant.environment.file_rules() == rules);
+        let (selector, tree) = match (alike.clone().next(), rules) {
+            (Some(other), _) => (other.selector.clone(), other.tree.clone()),
+            (None, None) => Default::default(),
+            (None, Some(rules)) => {
+                let selector = workspace.selector(rules)?;
+                let tree = read_files(workspace, image, &selector)?;
+                (Some(selector), Rc::new(tree))
+            }
+        };
+        let paths = suite_paths(variant.environment);
+        let trees = match alike.into_iter().find(|other| suite_paths(other.variant.environment) == paths) {
+            Some(other) => other.trees.clone(),
+            None => rules.map(|_| hash_trees(&tree, &paths)),
+        };
+        let stages =
+            Stages::derive(variant, Options { trees: trees.as_ref(), from_cache: true, ..Options::default() })?;
+        Ok(Self { image, variant, stages, selector, tree, trees })
     }
 
     /// Puts exactly the files that are in keys into a build context: the project's at `path`, and the sources' beside that.
     pub fn copy_files(&self, workspace: &Workspace, context: &Path, path: &str, as_other_checkout: bool) -> Result<()> {
-        let copy = |files: &tree::Files, from: &str, to: &str| {
-            tree::copy(files, &workspace.root.join(from), &context.join(to), as_other_checkout)
+        self.copy_folders(workspace, context, path, as_other_checkout)?;
+        let copy = |selector: &Selector| {
+            tree::copy(&self.tree, &workspace.root.join(&*selector.folder), &context.join(path), as_other_checkout)
         };
+        self.selector.iter().try_for_each(copy)
+    }
+
+    /// The sources' alone.
+    pub fn copy_folders(
+        &self,
+        workspace: &Workspace,
+        context: &Path,
+        path: &str,
+        as_other_checkout: bool,
+    ) -> Result<()> {
         let mut seen = BTreeSet::new();
         for folder in self.variant.environment.folders().into_iter().filter(|folder| seen.insert(folder.tree)) {
-            copy(&unchanged(workspace, folder)?, &folder.rules.folder, &folder_beside(path, folder.tree))?;
+            let (from, to) =
+                (workspace.root.join(&*folder.rules.folder), context.join(folder_beside(path, folder.tree)));
+            tree::copy(&unchanged(workspace, folder)?, &from, &to, as_other_checkout)?;
         }
-        self.selector.iter().try_for_each(|selector| copy(&self.tree, &selector.folder, path))
+        Ok(())
     }
 
     /// Like [`Self::check_files`], for the folders that are sources.
@@ -156,8 +186,18 @@ impl<'a> BuildUnit<'a> {
         CacheTag::passed(suite, self.stages.suite_key(suite))
     }
 
+    pub fn tested(&self, suite: &Name, compiled: Digest) -> CacheTag {
+        CacheTag::tested(suite, self.stages.suite_key(suite), compiled)
+    }
+
     pub fn compiled(&self) -> CacheTag {
-        CacheTag::done("compiled", self.key(&Stage::Build))
+        CacheTag::done("compiled", self.key(&Stage::Compiled))
+    }
+
+    /// `None` unless the project has one.
+    pub fn compiler_cache(&self) -> Option<CacheTag> {
+        self.variant.environment.project.as_ref()?.compiler_cache.as_ref()?;
+        Some(CacheTag::compiler_cache(&self.image.name, &self.id(), self.key(&self.stages.sdk())))
     }
 
     pub fn shipped(&self) -> CacheTag {

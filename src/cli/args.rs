@@ -236,6 +236,8 @@ pub enum RenderFormat {
     Dockerfile,
     /// A script that installs `dev` on a machine with the same distribution
     Shell,
+    /// A devcontainer.json, which gives an editor `dev`
+    Devcontainer,
 }
 
 #[derive(Args)]
@@ -250,7 +252,7 @@ pub struct RenderArgs {
     /// Take the packages that the registry has from there, by digest
     #[arg(long)]
     pub prebuilt: bool,
-    /// Leave out what this stage does not need: base, pkg-NAME, dev, build, install, runtime, artifacts or test
+    /// Leave out what this stage does not need: base, pkg-NAME, dev, compiled, build, install, runtime, artifacts or test
     #[arg(long, value_name = "STAGE")]
     pub target: Option<String>,
     /// Write a short Dockerfile into this folder, with its scripts and lists as files beside it
@@ -264,7 +266,7 @@ pub struct BuildArgs {
     pub pick: Pick,
     #[command(flatten)]
     pub engine: EngineArgs,
-    /// The stage: base, pkg-NAME, dev, build, install, runtime, artifacts or test [default: the last]
+    /// The stage: base, pkg-NAME, dev, compiled, build, install, runtime, artifacts or test [default: the last]
     #[arg(long, value_name = "STAGE")]
     pub target: Option<String>,
     /// Also give the image this tag in the engine
@@ -342,7 +344,7 @@ pub struct EngineArgs {
     /// Compile one package at a time, with this many jobs [default: all at once, each with a job per core]
     #[arg(short, long, env = "ENVGEN_JOBS", value_parser = clap::value_parser!(u32).range(1..))]
     pub jobs: Option<u32>,
-    /// Take nothing from the engine's cache or the registry
+    /// Take nothing from the engine's cache or the registry. With --incremental, only start its folder afresh
     #[arg(long)]
     pub no_cache: bool,
 }
@@ -374,7 +376,7 @@ pub struct TestArgs {
     #[arg(long, conflicts_with = "args")]
     pub record: bool,
     /// Keep the build folder, so that only what an edit touches is compiled. Such a build is never pushed or recorded
-    #[arg(long, conflicts_with_all = ["record", "no_cache"])]
+    #[arg(long, conflicts_with = "record")]
     pub incremental: bool,
     /// Write a JUnit report
     #[arg(long, value_name = "FILE")]

@@ -24,6 +24,9 @@ pub struct ShellArgs {
     /// Enter the built project as this suite finds it, with its GPUs and a debugger's rights
     #[arg(long, value_name = "NAME", conflicts_with = "package")]
     suite: Option<String>,
+    /// Work in the build folder of `test --incremental`, where `compile` builds the project
+    #[arg(long, conflicts_with = "package")]
+    incremental: bool,
     /// Run this in place of bash
     #[arg(last = true)]
     command: Vec<String>,
@@ -78,7 +81,7 @@ pub fn shell(gctx: &GlobalContext<'_>, args: &ShellArgs) -> Result<Answer> {
     let place =
         args.package.as_deref().map(Place::Package).or(args.suite.as_deref().map(Place::Suite)).unwrap_or(Place::Dev);
     let status = with_unit(gctx, args.pick.image.as_deref(), &args.pick.within, |unit| {
-        ops::shell::shell(gctx, unit, args.engine.settings(), place, &args.command)
+        ops::shell::shell(gctx, unit, args.engine.settings(), place, args.incremental, &args.command)
     })?;
     Ok(Answer { data: String::new(), yes: status == Some(0) })
 }

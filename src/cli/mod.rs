@@ -31,6 +31,7 @@ use crate::host::workspace::Workspace;
 use crate::manifest::image::Image;
 use crate::net::Fetcher;
 use crate::ops;
+use crate::render::devcontainer::devcontainer;
 use crate::resolve::Locked;
 use crate::types::error::{Error, Result, Status};
 use crate::types::namespace::Namespace;
@@ -195,15 +196,24 @@ fn registry(cli: &Cli, workspace: &Workspace) -> Result<Option<Namespace>> {
 fn render(gctx: &GlobalContext<'_>, args: &RenderArgs) -> Result<Answer> {
     let (from_cache, prebuilt) = (args.sources == Sources::Context, args.prebuilt);
     let is_script = args.format == RenderFormat::Shell;
-    if is_script && (from_cache || prebuilt || args.target.is_some() || args.out_dir.is_some()) {
-        return Err(Error::invalid("--sources, --prebuilt, --target and --out-dir are for Dockerfiles")
-            .help("the script takes its downloads from $ENVGEN_CACHE_DIR where it can, and compiles every package"));
+    if args.format != RenderFormat::Dockerfile
+        && (from_cache || prebuilt || args.target.is_some() || args.out_dir.is_some())
+    {
+        return Err(Error::invalid("--sources, --prebuilt, --target and --out-dir are for Dockerfiles").help(
+            match is_script {
+                true => {
+                    "the script takes its downloads from $ENVGEN_CACHE_DIR where it can, and compiles every package"
+                }
+                false => "write `envgen render --format devcontainer > .devcontainer.json`",
+            },
+        ));
     }
     let (image, locked) = fresh(gctx.workspace, args.pick.image.as_deref())?;
     let variant = args.pick.within.selection().variant(&image, &locked)?;
     let options = ops::render::Options { target: args.target.as_deref(), from_cache, prebuilt };
     let text = match &args.out_dir {
         _ if is_script => ops::render::install_script(gctx, &image, variant)?,
+        _ if args.format == RenderFormat::Devcontainer => devcontainer(&image.name, variant),
         None => ops::render::whole(gctx, &image, variant, &options)?,
         Some(folder) => {
             let command = ops::render::into_folder(gctx, &image, variant, &options, folder)?;

@@ -93,7 +93,8 @@ pub fn sbom(gctx: &GlobalContext<'_>, args: &SbomArgs) -> Result<Answer> {
     let stages = Stages::derive(variant, Default::default())?;
     let deb_set = match (stages.named(Some(&args.target))?, &variant.environment.project) {
         (Stage::Runtime, Some(project)) => &project.debs,
-        (Stage::Dev | Stage::Build | Stage::Install | Stage::Test, _) => &variant.environment.dev,
+        (Stage::Dev, _) => &variant.environment.dev,
+        (Stage::Sdk | Stage::Compiled | Stage::Build | Stage::Install | Stage::Test, _) => &variant.environment.sdk,
         (stage, _) => {
             return Err(
                 Error::invalid(format!("`{stage}` has no SBOM of its own")).help("ask for dev, test or runtime")

@@ -61,7 +61,7 @@ impl Terminal {
     fn stage(&self, stage: &str, state: StageState) {
         let name = match stage.strip_prefix("pkg-") {
             Some(package) => package,
-            None if stage == "build" => "the project",
+            None if stage == "compiled" => "the project",
             None if stage == "bootstrap" => "the base",
             None if stage.starts_with("tools-") || stage.starts_with("conda-") || state == StageState::Prebuilt => {
                 stage

@@ -1,4 +1,4 @@
-//! The stage `dev`, how its packages are spread over layers, and what an image says about itself.
+//! The stages `sdk` and `dev`, how their packages are spread over layers, and what an image says about itself.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -9,6 +9,7 @@ use super::model::{Derivation, File, Graph, Operation, Parent, StageId, Topic};
 use super::python::Venv;
 use super::{Inputs, Stage, conda, debs, package, scripts};
 use crate::lockfile::Role;
+use crate::resolve::CondaEnvironment;
 use crate::resolve::environment::{PROJECT_PREFIX, Package, STORE};
 use crate::types::digest::Digest;
 
@@ -16,14 +17,41 @@ use crate::types::digest::Digest;
 /// and the project. A base image's layers come off the rest.
 const PACKAGE_LAYERS: usize = 80;
 
-pub fn derive(graph: &mut Graph, inputs: Inputs<'_>) -> StageId {
+/// Returns `sdk` and `dev`. The tools for people come last and alone, so that no build or suite depends on them.
+pub fn derive(graph: &mut Graph, inputs: Inputs<'_>) -> (StageId, StageId) {
+    let Inputs { variant, downloader, .. } = inputs;
+    let environment = variant.environment;
+    let (tools, environments): (Vec<_>, Vec<_>) =
+        variant.conda(None).into_iter().partition(|one| one.role == Role::Tools);
+    let (sdk, mut env) = sdk(graph, inputs, &environments);
+    if tools.is_empty() && environment.dev == environment.sdk {
+        let dev = graph.add(Derivation { name: Stage::Dev.to_string(), ..sdk });
+        return (dev, dev);
+    }
+    let sdk = graph.add(sdk);
+
+    let mut operations = Vec::new();
+    if environment.dev != environment.sdk {
+        operations.extend(debs::add_to_image(graph, variant.lock, downloader, &environment.dev, "dev"));
+    }
+    for tools in &tools {
+        let installed = conda::install(graph, variant, downloader, tools, "dev");
+        operations.push(layer(installed.stage, &installed.prefix));
+        env.add_programs(tools);
+    }
+    operations.extend(describe(graph, inputs, &Stage::Dev, &environment.dev));
+    operations.extend(env.operations().filter(|set| matches!(set, Operation::Env(name, _) if name == "PATH")));
+    (sdk, graph.add(Derivation::new("dev", Parent::Stage(sdk), operations).comment("That, and the tools for people.")))
+}
+
+fn sdk<'a>(graph: &mut Graph, inputs: Inputs<'a>, environments: &[CondaEnvironment<'_>]) -> (Derivation, Env<'a>) {
     let Inputs { variant, downloader, prefixes } = inputs;
     let (environment, packages) = (variant.environment, variant.environment.dev_packages());
-    let mut parent = debs::install(graph, variant.lock, downloader, &environment.dev, "apt-dev");
-    let (mut env, environments) = (Env::on(variant.base_image()), variant.conda(None));
+    let mut parent = debs::install(graph, variant.lock, downloader, &environment.sdk, "apt-dev");
+    let mut env = Env::on(variant.base_image());
     let installed: Vec<_> =
         environments.iter().map(|one| conda::install(graph, variant, downloader, one, "dev")).collect();
-    env.add_conda(&environments, variant, None);
+    env.add_conda(environments, variant, None);
     if let Some((_, wheels)) = variant.wheels(None) {
         parent = Venv { user: "dev", set: wheels, only: None, conda: &installed }.install(graph, downloader, parent);
         env.add_python(wheels, PROJECT_PREFIX);
@@ -35,8 +63,8 @@ pub fn derive(graph: &mut Graph, inputs: Inputs<'_>) -> StageId {
 
     let mut operations: Vec<_> = installed.iter().map(|one| layer(one.stage, &one.prefix)).collect();
     operations.extend(layers(graph, inputs, &packages));
-    operations.extend(describe(graph, inputs, &Stage::Dev, &environment.dev));
-    operations.extend(env.operations());
+    operations.extend(describe(graph, inputs, &Stage::Sdk, &environment.sdk));
+    operations.extend(env.clone().operations());
     let scripts = scripts::mount(graph, "build", scripts::OWN);
     let views = prefixes.views(packages.iter().copied()).flatten();
     operations.push(Operation::run(
@@ -44,10 +72,8 @@ pub fn derive(graph: &mut Graph, inputs: Inputs<'_>) -> StageId {
         [scripts],
     ));
     operations.extend(environment.script.iter().map(|script| scripts::as_root(graph, "system", script)));
-    operations.extend(conda::activation(&environments).into_iter().flat_map(conda::entrypoint));
-    graph.add(
-        Derivation::new("dev", Parent::Stage(parent), operations).comment("Compilers, and a layer for each package."),
-    )
+    operations.extend(conda::activation(environments).into_iter().flat_map(conda::entrypoint));
+    (Derivation::new("sdk", Parent::Stage(parent), operations).comment("Compilers, and a layer for each package."), env)
 }
 
 /// One layer each while they fit. Beyond that a package's name picks its layer, so that one change touches one layer.
@@ -93,7 +119,7 @@ pub fn describe(graph: &mut Graph, inputs: Inputs<'_>, stage: &Stage, deb_set: &
     let versions = packages.iter().map(|package| format!(", {} {}", package.name, package.version));
     let mut operations = vec![
         Operation::copy(file, "/steps/", "/usr/local/share/envgen/"),
-        label("title", stage.to_string()),
+        label("title", if *stage == Stage::Sdk { &Stage::Dev } else { stage }.to_string()),
         label("description", format!("{}{}", inputs.variant.system(), versions.collect::<String>())),
     ];
     if *stage == Stage::Runtime {
@@ -134,12 +160,16 @@ fn contents(graph: &Graph, Inputs { variant, prefixes, .. }: Inputs<'_>, stage: 
     if let Some((_, image)) = variant.lock.base_image(deb_set) {
         contents["base"] = json!(image.manifest);
     }
-    for environment in variant.conda(None).iter().filter(|one| *stage == Stage::Dev || one.role == Role::Libraries) {
+    let has = |role: Role| match stage {
+        Stage::Runtime => role == Role::Libraries,
+        _ => role != Role::Tools || *stage == Stage::Dev,
+    };
+    for environment in variant.conda(None).iter().filter(|one| has(one.role)) {
         let files: BTreeMap<_, _> =
             environment.packages.iter().map(|file| (file.location.file_name(), file.sha256)).collect();
         contents["conda"][environment.role.to_string()] = json!(files);
     }
-    if let (Stage::Dev, Some((_, set))) = (stage, variant.wheels(None)) {
+    if let (Stage::Sdk | Stage::Dev, Some((_, set))) = (stage, variant.wheels(None)) {
         let wheels: BTreeMap<_, _> =
             set.wheels.iter().map(|wheel| (wheel.location.file_name(), wheel.sha256)).collect();
         contents["python"] = json!({ "key": graph.find("python-dev"), "wheels": wheels });

@@ -1,27 +1,64 @@
 //! The stages that take files from the workspace, and give them modes and times that are the same in every checkout.
 
+use std::collections::BTreeMap;
+
 use super::model::{Derivation, FILES, Graph, Mount, Operation, Parent, StageId, Topic};
 use super::scripts;
 use super::shell::Assignments;
 use crate::resolve::environment::{Environment, Folder};
 use crate::types::digest::Digest;
+use crate::types::name::Name;
 
 /// Where such a stage has the files, but for those that only suites get.
-pub const SORTED: &str = "/sorted/compile";
+const SORTED: &str = "/sorted/compile";
+
+/// The tree hashes of the project's files. They are in keys, and in no Dockerfile.
+#[derive(Clone)]
+pub struct Trees {
+    /// Of those that are in no suite's `paths`.
+    pub compile: Digest,
+    pub suites: BTreeMap<Name, Digest>,
+}
+
+/// The stage `project-files`, from which the compiler and each suite take their own.
+#[derive(Clone, Copy)]
+pub struct ProjectFiles<'a> {
+    stage: StageId,
+    scripts: StageId,
+    trees: Option<&'a Trees>,
+}
 
 fn sort(graph: &mut Graph, inputs: Assignments, copy: Operation) -> [Operation; 3] {
     let run = scripts::run("files.sh", [scripts::mount(graph, "files", scripts::OWN)]);
     [Operation::write(FILES, inputs.into_file("inputs.sh")), copy, run]
 }
 
-/// The stage `project-files`.
-pub fn of_project(graph: &mut Graph, environment: &Environment, dev: StageId, tree: Option<Digest>) -> StageId {
-    let mut inputs = Assignments::default();
-    let paths = environment.suites.values().flat_map(|suite| &suite.paths);
-    inputs.array(Topic::part("the suites' paths"), "suite_paths", paths);
-    let operations = sort(graph, inputs, Operation::Project(tree));
-    let comment = "The project's files, with modes and times that are the same in every checkout.";
-    graph.add(Derivation::new("project-files", Parent::Stage(dev), operations).comment(comment))
+impl<'a> ProjectFiles<'a> {
+    /// `None` if the workspace has none.
+    pub fn derive(
+        graph: &mut Graph,
+        environment: &Environment,
+        sdk: StageId,
+        trees: Option<&'a Trees>,
+    ) -> Option<Self> {
+        environment.file_rules()?;
+        let mut inputs = Assignments::default();
+        let rows =
+            environment.suites.iter().flat_map(|(name, suite)| suite.paths.iter().map(|path| [&**name, &**path]));
+        inputs.rows(Topic::Derived, "suite_paths", rows);
+        let operations = sort(graph, inputs, Operation::Project);
+        let comment = "The project's files, with modes and times that are the same in every checkout.";
+        let stage = graph.add(Derivation::new("project-files", Parent::Stage(sdk), operations).comment(comment));
+        Some(Self { stage, scripts: scripts::stage(graph, "files"), trees })
+    }
+
+    /// Those of a suite, or else those that are compiled.
+    pub fn copy(self, suite: Option<&Name>, target: &str) -> Operation {
+        let source = suite.map_or(format!("{SORTED}/"), |name| format!("/sorted/suites/{name}/"));
+        let tree =
+            self.trees.and_then(|trees| suite.map_or(Some(trees.compile), |name| trees.suites.get(name).copied()));
+        Operation::Files { from: self.stage, source, target: target.to_owned(), tree, scripts: self.scripts }
+    }
 }
 
 /// Mounts the stage `folder-HASH` where `scripts/build/sources.sh` looks for it.

@@ -4,6 +4,7 @@
 //! Nothing else decides what a build does: the Dockerfile only prints this, and a key only hashes it.
 
 mod capabilities;
+pub mod compiler_cache;
 mod conda;
 mod debs;
 mod dev;
@@ -30,10 +31,13 @@ pub use self::capabilities::capabilities;
 pub use self::conda::stage_name as conda_stage;
 pub use self::debs::waves;
 use self::fetch::Downloader;
+use self::files::ProjectFiles;
+pub use self::files::Trees;
 use self::model::{Graph, StageId};
 pub use self::package::Prefixes;
 pub use self::part::Part;
 pub use self::stage::Stage;
+use self::suites::Under;
 use crate::resolve::LockedVariant;
 use crate::types::digest::Digest;
 use crate::types::error::{Error, Result};
@@ -44,13 +48,11 @@ const MAX_MOUNTS: usize = 500_000;
 
 /// What a build depends on beyond the manifests and the lock.
 #[derive(Clone, Copy, Default)]
-pub struct Options {
-    /// The tree hash of the project's files. It is in keys, and in no Dockerfile.
-    pub files: Option<Digest>,
+pub struct Options<'a> {
+    pub trees: Option<&'a Trees>,
     /// Whether every download comes from envgen's cache, so that no stage needs curl.
     pub from_cache: bool,
-    /// Compiles the project in the folders that the engine keeps under this name.
-    pub incremental: Option<Digest>,
+    pub compiler_cache: compiler_cache::Scope,
 }
 
 /// The derivations of one variant.
@@ -59,8 +61,7 @@ pub struct Stages<'a> {
     pub variant: LockedVariant<'a>,
     pub graph: Graph,
     pub prefixes: Prefixes,
-    /// Covers `dev` and the compiling of the project, but not the suites' scripts and data.
-    pub compile_key: Digest,
+    downloader: Downloader,
     /// Those that can be asked for, each after those that it builds on.
     targets: Vec<(Stage, StageId)>,
     ids: BTreeMap<Stage, StageId>,
@@ -80,7 +81,7 @@ struct Inputs<'a> {
 }
 
 impl<'a> Stages<'a> {
-    pub fn derive(variant: LockedVariant<'a>, options: Options) -> Result<Self> {
+    pub fn derive(variant: LockedVariant<'a>, options: Options<'_>) -> Result<Self> {
         check_size(variant)?;
         let (environment, mut graph, mut prefixes) = (variant.environment, Graph::default(), Prefixes::default());
         let (base, downloader) = debs::bootstrap(&mut graph, variant, options.from_cache);
@@ -91,28 +92,35 @@ impl<'a> Stages<'a> {
         }
 
         let inputs = Inputs { variant, downloader, prefixes: &prefixes };
-        let dev = dev::derive(&mut graph, inputs);
+        let (sdk, dev) = dev::derive(&mut graph, inputs);
+        targets.extend((sdk != dev).then_some((Stage::Sdk, sdk)));
         targets.push((Stage::Dev, dev));
-        let (mut suites, mut compile_key) = (BTreeMap::new(), dev.key);
+        let mut suites = BTreeMap::new();
         if environment.has_build_stage() {
-            let compiled = project::compile(&mut graph, inputs, dev, options);
-            compile_key = Digest::of_document(&(dev, &compiled.operations));
-            let build = suites::build(&mut graph, inputs, dev, &compiled);
+            let files = ProjectFiles::derive(&mut graph, environment, sdk, options.trees);
+            let mut under = Under { sdk, compiled: sdk, files };
+            if let Some(project) = &environment.project {
+                let cache = compiler_cache::accelerators(&mut graph, inputs, project, sdk, options.compiler_cache);
+                under.compiled = project::compile(&mut graph, inputs, project, sdk, files, cache);
+                targets.push((Stage::Compiled, under.compiled));
+            }
+            let build = suites::build(&mut graph, inputs, under);
             targets.push((Stage::Build, build));
             if let Some(project) = &environment.project {
-                targets.extend(ship::derive(&mut graph, inputs, project, base, build));
+                targets.extend(ship::derive(&mut graph, inputs, project, base, under.compiled));
             }
-            suites = suites::each_alone(&mut graph, inputs, dev, &compiled);
+            suites = suites::each_alone(&mut graph, inputs, under);
             targets.push((Stage::Test, suites::test(&mut graph, environment, build)));
         }
 
-        let is_stored = |(stage, _): &&(Stage, StageId)| stage.is_reusable() || *stage == Stage::Build;
+        let is_stored =
+            |(stage, _): &&(Stage, StageId)| stage.is_reusable() || matches!(stage, Stage::Compiled | Stage::Build);
         let stored = targets.iter().filter(is_stored).map(|(stage, id)| (*id, stage.clone())).collect();
         Ok(Self {
             variant,
             graph,
             prefixes,
-            compile_key,
+            downloader,
             ids: targets.iter().cloned().collect(),
             targets,
             suites,
@@ -133,6 +141,11 @@ impl<'a> Stages<'a> {
             Error::invalid(format!("the variant `{}` has no stage `{name}`", self.variant.name))
                 .suggest(name, self.all().map(Stage::to_string))
         })
+    }
+
+    /// The stage that the project is built on.
+    pub fn sdk(&self) -> Stage {
+        if self.ids.contains_key(&Stage::Sdk) { Stage::Sdk } else { Stage::Dev }
     }
 
     pub fn get(&self, stage: &Stage) -> Option<StageId> {

@@ -58,6 +58,8 @@ pub enum Operation {
     Run {
         command: Vec<String>,
         mounts: Vec<Mount>,
+        #[serde(skip)]
+        accelerators: Accelerators,
     },
     /// With `link`, the layer does not depend on those under it.
     Copy {
@@ -73,10 +75,22 @@ pub enum Operation {
     },
     /// Fills [`DOWNLOADS`], and notes the order and the groups there.
     Fetch(Vec<Vec<Fetched>>),
-    /// Puts the project's files into `/project`. They count as their tree hash.
-    Project(Option<Digest>),
-    /// The same for a folder that is a source.
+    /// Puts the project's files into `/project`. No key has them this way, but through [`Self::Files`].
+    Project,
+    /// The same for a folder that is a source, which counts as its tree hash.
     Folder(#[serde(skip)] Box<FileRules>, Digest),
+    /// Copies a folder of the build context to the root. Only a stage that is never stored may.
+    Context(&'static str),
+    /// Copies a part of the project's files from the stage that sorts them. It counts as the tree hash of that part,
+    /// and as the scripts that sort.
+    Files {
+        #[serde(skip)]
+        from: StageId,
+        source: String,
+        target: String,
+        tree: Option<Digest>,
+        scripts: StageId,
+    },
     Env(String, String),
     Label(String, String),
     User(String),
@@ -91,8 +105,14 @@ pub enum Mount {
     Bind { from: StageId, source: String, target: String },
     /// How many jobs a build may start. The count itself is a secret, which no engine has in its cache key.
     Jobs,
-    /// A folder that the engine keeps between builds.
-    Cache { id: String, target: String },
+}
+
+/// What only makes a command faster. It leaves no trace in an image, and so is in no key.
+#[derive(Clone, Default)]
+pub struct Accelerators {
+    pub mounts: Vec<Mount>,
+    /// The folders that the engine keeps between builds, each with its ID.
+    pub caches: Vec<(String, &'static str)>,
 }
 
 /// A download counts as its digest alone.
@@ -180,7 +200,11 @@ fn words(words: &[&str]) -> Vec<String> {
 
 impl Operation {
     pub fn run(command: &[&str], mounts: impl IntoIterator<Item = Mount>) -> Self {
-        Self::Run { command: words(command), mounts: mounts.into_iter().collect() }
+        Self::run_with(command, mounts, Accelerators::default())
+    }
+
+    pub fn run_with(command: &[&str], mounts: impl IntoIterator<Item = Mount>, accelerators: Accelerators) -> Self {
+        Self::Run { command: words(command), mounts: mounts.into_iter().collect(), accelerators }
     }
 
     pub fn copy(from: StageId, source: &str, target: &str) -> Self {
@@ -233,7 +257,7 @@ impl Derivation {
     }
 
     pub fn reads_workspace(&self) -> bool {
-        self.operations.iter().any(|operation| matches!(operation, Operation::Project(_) | Operation::Folder(..)))
+        self.operations.iter().any(|operation| matches!(operation, Operation::Project | Operation::Folder(..)))
     }
 
     /// The groups of what it fetches.
@@ -256,10 +280,20 @@ impl Derivation {
     pub fn inputs(&self) -> impl Iterator<Item = StageId> {
         let parent = if let Parent::Stage(parent) = self.parent { Some(parent) } else { None };
         let copied = self.operations.iter().filter_map(|operation| match operation {
-            Operation::Copy { from, .. } => Some(*from),
+            Operation::Copy { from, .. } | Operation::Files { scripts: from, .. } => Some(*from),
             _ => None,
         });
         parent.into_iter().chain(copied).chain(self.mounts().filter_map(Mount::stage))
+    }
+
+    /// The stages that an engine needs for it, and whose keys are not in its own.
+    fn tools(&self) -> impl Iterator<Item = StageId> {
+        let parent = if let Parent::Tool(tool) = self.parent { Some(tool) } else { None };
+        parent.into_iter().chain(self.operations.iter().flat_map(|operation| match operation {
+            Operation::Files { from, .. } => vec![*from],
+            Operation::Run { accelerators, .. } => accelerators.mounts.iter().filter_map(Mount::stage).collect(),
+            _ => Vec::new(),
+        }))
     }
 }
 
@@ -314,10 +348,7 @@ impl Graph {
         let (mut needed, mut next) = (BTreeSet::new(), Vec::from_iter(goals));
         while let Some(id) = next.pop() {
             if needed.insert(id) && !is_at_hand(id) {
-                next.extend(self[id].inputs());
-                if let Parent::Tool(tool) = self[id].parent {
-                    next.push(tool);
-                }
+                next.extend(self[id].inputs().chain(self[id].tools()));
             }
         }
         needed

@@ -1,23 +1,15 @@
-//! Compiling the project, on top of `dev`.
+//! The stage `compiled`: the project, and nothing of its suites.
 
-use super::model::{File, Graph, Mount, Operation, StageId, Topic};
+use super::files::ProjectFiles;
+use super::model::{Accelerators, Derivation, File, Graph, Mount, Operation, Parent, StageId, Topic};
 use super::shell::Assignments;
-use super::{Inputs, Options, files, python, scripts, ship, steps};
+use super::{Inputs, python, scripts, ship, steps};
 use crate::lockfile::Owner;
 use crate::manifest::tools::TOOLS;
 use crate::resolve::PinnedSource;
 use crate::resolve::environment::{PROJECT_PREFIX, Project};
-use crate::types::digest::Digest;
 
 const BUILD: &str = "/run/envgen/project/build.sh";
-
-/// The first operations of `build`.
-#[derive(Default)]
-pub struct Compiled {
-    pub operations: Vec<Operation>,
-    /// The stage that has the files that only suites get, if there are any.
-    pub suite_files: Option<StageId>,
-}
 
 /// Where suites run.
 pub fn build_folder(project: Option<&Project>) -> String {
@@ -28,30 +20,25 @@ pub fn build_folder(project: Option<&Project>) -> String {
     }
 }
 
-pub fn compile(graph: &mut Graph, inputs: Inputs<'_>, dev: StageId, options: Options) -> Compiled {
-    let environment = inputs.variant.environment;
-    let mut compiled = Compiled::default();
-    let Some(project) = &environment.project else { return compiled };
-
-    let files = project.files.as_ref().map(|_| files::of_project(graph, environment, dev, options.files));
-    if let Some(files) = files {
-        compiled.operations.push(Operation::copy(files, &format!("{}/", files::SORTED), "/src/"));
-        if environment.suites.values().any(|suite| !suite.paths.is_empty()) {
-            compiled.suite_files = Some(files);
-        }
-    }
+pub fn compile(
+    graph: &mut Graph,
+    inputs: Inputs<'_>,
+    project: &Project,
+    sdk: StageId,
+    files: Option<ProjectFiles<'_>>,
+    accelerators: Accelerators,
+) -> StageId {
     let topic = |_: &str| Topic::part("[project]");
     let sources = inputs.variant.pinned(&Owner::Project, &project.build.sources);
     let mut variables = variables(inputs);
     steps::set_sources(&mut variables, topic("sources"), &sources);
     let own = steps::files(variables, &project.build, steps::script(&project.build), inputs.prefixes, topic);
     let mounts = mounts(graph, inputs, "build", own, &sources);
-    match options.incremental {
-        None => compiled.operations.push(run("compile", mounts)),
-        Some(name) => compiled.operations.extend(incremental(graph, name, files, mounts)),
-    }
-    compiled.operations.extend(project.makes_wheels().then(|| ship::try_wheels(graph, inputs, project)));
-    compiled
+
+    let mut operations = Vec::from_iter(files.map(|files| files.copy(None, "/src/")));
+    operations.push(Operation::run_with(&["bash", BUILD, "compile"], mounts, accelerators));
+    operations.extend(project.makes_wheels().then(|| ship::try_wheels(graph, inputs, project)));
+    graph.add(Derivation::new("compiled", Parent::Stage(sdk), operations).comment("The project, compiled."))
 }
 
 /// What the project's scripts get beyond the variables of `dev`.
@@ -87,16 +74,4 @@ pub fn mounts(
 /// One of the actions of `scripts/project/build.sh`.
 pub fn run(action: &str, mounts: Vec<Mount>) -> Operation {
     Operation::run(&["bash", BUILD, action], mounts)
-}
-
-fn incremental(graph: &mut Graph, name: Digest, files: Option<StageId>, mut mounts: Vec<Mount>) -> [Operation; 2] {
-    mounts.push(scripts::mount(graph, "incremental", "/run/envgen/incremental"));
-    mounts.extend(files.map(|files| Mount::bind(files, files::SORTED, "/run/envgen/files")));
-    for folder in ["src", "build"] {
-        mounts.push(Mount::Cache { id: format!("envgen-{}-{folder}", name.short()), target: format!("/{folder}") });
-    }
-    [
-        Operation::run(&["bash", "/run/envgen/incremental/incremental.sh", "bash", BUILD, "compile"], mounts),
-        Operation::run(&["sh", "-c", "rm -rf /src /build && mv /kept/* / && rmdir /kept"], []),
-    ]
 }

@@ -21,9 +21,9 @@ pub fn derive(
     inputs: Inputs<'_>,
     project: &Project,
     base: StageId,
-    build: StageId,
+    compiled: StageId,
 ) -> [(Stage, StageId); 3] {
-    let install = install(graph, inputs, project, build);
+    let install = install(graph, inputs, project, compiled);
     let mut files = vec![variables(inputs, project), File::new("report.txt", topic(), report(inputs, project))];
     files.extend(project.artifacts.smoke.iter().map(|script| File::new("smoke.sh", topic(), &**script)));
     let mounts = [scripts::mount(graph, "ship", scripts::OWN), scripts::steps(graph, "ship", files)];
@@ -73,7 +73,7 @@ fn bare(graph: &mut Graph, variant: LockedVariant<'_>, base: StageId, own: &Moun
     graph.add(debs::system("bare", variant, files, "/rootfs/").comment("The base image's Essential packages."))
 }
 
-fn install(graph: &mut Graph, inputs: Inputs<'_>, project: &Project, build: StageId) -> StageId {
+fn install(graph: &mut Graph, inputs: Inputs<'_>, project: &Project, compiled: StageId) -> StageId {
     let Steps { system, dir, defines, args, script, .. } = project.build.clone();
     // A script of the project's own may have installed already, and its build folder may be anywhere.
     let usual = if script.is_none() { system.map(|system| system.install) } else { None };
@@ -83,7 +83,7 @@ fn install(graph: &mut Graph, inputs: Inputs<'_>, project: &Project, build: Stag
     let files = steps::files(project::variables(inputs), &steps, script, inputs.prefixes, topic);
     let run = project::run("install", project::mounts(graph, inputs, "install", files, &[]));
     let comment = format!("The project, installed in {PROJECT_PREFIX}.");
-    graph.add(Derivation::new("install", Parent::Stage(build), [run]).comment(comment))
+    graph.add(Derivation::new("install", Parent::Stage(compiled), [run]).comment(comment))
 }
 
 /// What `scripts/ship/relocate.sh` reads.
@@ -148,7 +148,9 @@ fn report(Inputs { variant, prefixes, .. }: Inputs<'_>, project: &Project) -> St
         let license = if license.is_empty() { String::new() } else { format!(" ({license})") };
         let _ = writeln!(text, "package: {name} {version}{options}{license}");
     }
-    for (_, file) in variant.conda_asked(None).into_iter().filter(|(role, _)| *role != Role::Tools) {
+    for (_, file) in
+        variant.conda_asked(None).into_iter().filter(|(role, _)| !matches!(role, Role::Repair | Role::Tools))
+    {
         let _ = writeln!(text, "conda: {} {} {}", file.name, file.version, file.build());
     }
     let defines = prefixes.defines(&project.build).into_iter().map(|(name, value)| format!("{name}={value}"));

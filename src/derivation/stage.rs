@@ -9,7 +9,10 @@ use crate::types::name::Name;
 pub enum Stage {
     Base,
     Package(Name),
+    /// `dev` without its tools for people. An image that has none has only `dev`.
+    Sdk,
     Dev,
+    Compiled,
     Build,
     Install,
     Runtime,
@@ -20,7 +23,7 @@ pub enum Stage {
 impl Stage {
     /// Whether it holds nothing of the project, so that other variants and later commits can use it.
     pub fn is_reusable(&self) -> bool {
-        matches!(self, Self::Package(_) | Self::Dev)
+        matches!(self, Self::Package(_) | Self::Sdk | Self::Dev)
     }
 }
 
@@ -29,7 +32,9 @@ impl fmt::Display for Stage {
         f.write_str(match self {
             Self::Package(name) => return write!(f, "pkg-{name}"),
             Self::Base => "base",
+            Self::Sdk => "sdk",
             Self::Dev => "dev",
+            Self::Compiled => "compiled",
             Self::Build => "build",
             Self::Install => "install",
             Self::Runtime => "runtime",

@@ -2,8 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use super::files::ProjectFiles;
 use super::model::{Derivation, FILES, File, Graph, Mount, Operation, Parent, StageId, Topic};
-use super::project::{self, Compiled, build_folder};
+use super::project::{self, build_folder};
 use super::shell::Assignments;
 use super::{Inputs, env, scripts, steps};
 use crate::lockfile::Owner;
@@ -19,29 +20,34 @@ fn topic(name: &Name) -> Topic {
     Topic::part(format!("the suite {name}"))
 }
 
-/// What only suites need comes last, so that editing it compiles nothing.
-pub fn build(graph: &mut Graph, inputs: Inputs<'_>, dev: StageId, compiled: &Compiled) -> StageId {
+/// What suites are added to.
+#[derive(Clone, Copy)]
+pub struct Under<'a> {
+    pub sdk: StageId,
+    /// `sdk`, if there is no project.
+    pub compiled: StageId,
+    pub files: Option<ProjectFiles<'a>>,
+}
+
+pub fn build(graph: &mut Graph, inputs: Inputs<'_>, under: Under<'_>) -> StageId {
     let environment = inputs.variant.environment;
-    let mut operations = compiled.operations.clone();
-    operations.extend(add(graph, inputs, dev, compiled, &Vec::from_iter(&environment.suites), "suites"));
+    let mut operations = add(graph, inputs, under, &Vec::from_iter(&environment.suites), "suites");
     operations.push(Operation::Workdir(build_folder(environment.project.as_ref())));
-    graph.add(
-        Derivation::new("build", Parent::Stage(dev), operations).comment("The project, compiled, with its suites."),
-    )
+    let comment = "The project, compiled, with its suites.";
+    graph.add(Derivation::new("build", Parent::Stage(under.compiled), operations).comment(comment))
 }
 
 /// A suite's result is kept under the key of a stage that has no other suite, so that editing one reruns no other.
 /// These stages are never built.
-pub fn each_alone(graph: &mut Graph, inputs: Inputs<'_>, dev: StageId, compiled: &Compiled) -> BTreeMap<Name, StageId> {
-    let (mut stages, nothing) = (BTreeMap::new(), Compiled::default());
+pub fn each_alone(graph: &mut Graph, inputs: Inputs<'_>, under: Under<'_>) -> BTreeMap<Name, StageId> {
+    let mut stages = BTreeMap::new();
     for (name, suite) in &inputs.variant.environment.suites {
-        let compiled = if suite.package.is_some() { &nothing } else { compiled };
-        let stage = format!("alone-{name}");
-        let mut operations = compiled.operations.clone();
-        operations.extend(add(graph, inputs, dev, compiled, &[(name, suite)], &stage));
+        let (stage, parent) =
+            (format!("alone-{name}"), if suite.package.is_some() { under.sdk } else { under.compiled });
+        let mut operations = add(graph, inputs, under, &[(name, suite)], &stage);
         let container = format!("gpus={} shm={}", suite.gpus, suite.shm.as_deref().unwrap_or_default());
         operations.extend([Operation::write("/", File::new("container", topic(name), container)), run(name)]);
-        stages.insert(name.clone(), graph.add(Derivation::new(stage, Parent::Stage(dev), operations)));
+        stages.insert(name.clone(), graph.add(Derivation::new(stage, Parent::Stage(parent), operations)));
     }
     stages
 }
@@ -62,24 +68,27 @@ fn run(name: &Name) -> Operation {
 }
 
 /// Puts these suites into a stage. `user` names the stages that it takes.
-fn add(
+pub fn add(
     graph: &mut Graph,
     inputs: Inputs<'_>,
-    dev: StageId,
-    compiled: &Compiled,
+    under: Under<'_>,
     suites: &[Suite<'_>],
     user: &str,
 ) -> Vec<Operation> {
-    let mut operations = Vec::new();
-    let mut data = Vec::new();
-    for &(name, suite) in suites.iter().filter(|(_, suite)| !suite.sources.is_empty()) {
-        data.push(Operation::copy(unpack(graph, inputs, dev, (name, suite)), "/data/", &format!("/{name}/data/")));
+    let (mut operations, mut data) = (Vec::new(), Vec::new());
+    for &(name, suite) in suites {
+        if !suite.sources.is_empty() {
+            let unpacked = unpack(graph, inputs, under.sdk, (name, suite));
+            data.push(Operation::copy(unpacked, "/data/", &format!("/{name}/data/")));
+        }
+        if !suite.paths.is_empty() {
+            data.extend(under.files.map(|files| files.copy(Some(name), &format!("/{name}/files/"))));
+        }
     }
     if !data.is_empty() {
         let layer = Derivation::new(format!("all-data-{user}"), Parent::Scratch(None), data);
         operations.push(Operation::copy(graph.add(layer), "/", &format!("{SUITES}/")));
     }
-    operations.extend(compiled.suite_files.map(|files| Operation::copy(files, "/sorted/suites/", "/src/")));
     if !suites.is_empty() {
         let runner = scripts::files("suite").into_iter().map(|file| File { name: "envgen-suite".to_owned(), ..file });
         operations.extend(runner.map(|file| Operation::write("/usr/local/bin", file.executable())));
@@ -91,8 +100,8 @@ fn add(
     operations
 }
 
-/// The stage `data-NAME`. It stands on `dev`, since no other stage is at hand where that is prebuilt.
-fn unpack(graph: &mut Graph, inputs: Inputs<'_>, dev: StageId, (name, suite): Suite<'_>) -> StageId {
+/// The stage `data-NAME`. It stands on `sdk`, since no other stage is at hand where that is prebuilt.
+fn unpack(graph: &mut Graph, inputs: Inputs<'_>, sdk: StageId, (name, suite): Suite<'_>) -> StageId {
     let stage = format!("data-{name}");
     graph.shared(&stage, |graph| {
         let sources = inputs.variant.pinned(&Owner::Suite(name.clone()), &suite.sources);
@@ -100,7 +109,7 @@ fn unpack(graph: &mut Graph, inputs: Inputs<'_>, dev: StageId, (name, suite): Su
         steps::set_sources(&mut variables, topic(name), &sources);
         let mounts = project::mounts(graph, inputs, &stage, vec![variables.into_file("inputs.sh")], &sources);
         let comment = format!("What the suite {name} reads.");
-        Derivation::new(&stage, Parent::Stage(dev), [project::run("data", mounts)]).comment(comment)
+        Derivation::new(&stage, Parent::Stage(sdk), [project::run("data", mounts)]).comment(comment)
     })
 }
 

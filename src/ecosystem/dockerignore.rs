@@ -51,6 +51,10 @@ impl Dockerignore {
         ignored
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn ignores_all_in(&self, folder: &str) -> bool {
         !self.0.iter().any(|rule| rule.is_exception) && self.ignores(folder)
     }

@@ -22,13 +22,19 @@ use crate::types::digest::Digest;
 use crate::types::error::{Error, Result};
 
 /// What the names of envgen's own folders start with, inside the cache's.
-const OWN: &str = "envgen_";
+pub const OWN: &str = "envgen_";
 const LOG_HEAD: &str = "# A log of envgen's.\n";
 /// The hex digits of the kernel's boot ID that are used.
 const BOOT_DIGITS: u32 = 7;
 
 /// The notes on files that a user has supplied, and that envgen could not get again.
 pub const SUPPLIED: &str = "supplied";
+/// The layers that have been compressed.
+pub const LAYERS: &str = "layers";
+/// The digests of large projects' files.
+pub const DIGESTS: &str = "digests";
+/// The folders of `--incremental`.
+pub const BUILDS: &str = "builds";
 /// The folders that all users of the cache have in common.
 const COMMON: [&str; 3] = ["files", "locks", SUPPLIED];
 
@@ -130,9 +136,12 @@ impl Cache {
         let root = variable("ENVGEN_CACHE_DIR").map(PathBuf::from).or_else(|| Some(shared?.join("envgen")));
         let root =
             root.ok_or_else(|| Error::invalid("there is no home folder for the cache").help("set ENVGEN_CACHE_DIR"))?;
-        let root = std::path::absolute(root)?;
+        Ok(Self::at(std::path::absolute(root)?))
+    }
+
+    pub fn at(root: PathBuf) -> Self {
         let own = sharing::guest_in(&root).map_or_else(|| root.clone(), |user| root.join(format!("user-{user}")));
-        Ok(Self { root, own })
+        Self { root, own }
     }
 
     /// Keeps `cache prune` waiting, for as long as the result lives. With `Exclusive`, it keeps everybody waiting.
@@ -152,7 +161,8 @@ impl Cache {
         if COMMON.contains(&name) { &self.root } else { &self.own }.join(name)
     }
 
-    fn folder(&self, name: &str) -> Result<PathBuf> {
+    /// The same, made if need be.
+    pub fn folder(&self, name: &str) -> Result<PathBuf> {
         let folder = self.path(name);
         if COMMON.contains(&name) {
             fs::create_dir_all(&folder).map_err(unwritable)?;
@@ -205,12 +215,12 @@ impl Cache {
             fs::File::open(path)?.read_exact(&mut head).map(|()| head)
         };
         match folder {
-            "python" | "scratch" => name.starts_with(OWN),
+            "python" | "scratch" | BUILDS => name.starts_with(OWN),
             _ if !path.is_file() => false,
             "logs" => head().is_ok_and(|head| head == LOG_HEAD.as_bytes()),
             "files" if is_digest => fs::metadata(path).and_then(|file| file.modified()).is_ok_and(is_checked_time),
             "files" => name.strip_suffix(".busybox").is_some_and(|deb| deb.parse::<Digest>().is_ok()),
-            "locks" | "partial" => is_digest,
+            "locks" | "partial" | DIGESTS | LAYERS => is_digest,
             _ => is_digest && read_note(path).is_some(),
         }
     }
@@ -302,7 +312,7 @@ impl Cache {
     }
 
     /// Copies a file in, under whatever digest it turns out to have.
-    pub fn import(&self, mut from: fs::File) -> Result<Digest> {
+    pub fn import(&self, mut from: impl io::Read) -> Result<Digest> {
         let scratch = self.scratch()?;
         let mut copy = fs::File::create(scratch.path().join("file"))?;
         io::copy(&mut from, &mut copy)?;
@@ -336,6 +346,20 @@ impl Cache {
         // A key can hold the machine's settings, passwords included.
         debug!("cache {kind}/{}: {}", Digest::of(key), outcome());
         text
+    }
+
+    /// Like [`Self::recall`], for what is large and no text. Only this user's own counts.
+    pub fn recall_bytes(&self, kind: &str, name: Digest) -> Option<Vec<u8>> {
+        let path = self.path(kind).join(name.to_string());
+        fs::metadata(&path).ok().filter(|found| sharing::is_trusted(&self.root, found))?;
+        let mut bytes = fs::read(path).ok()?;
+        let digest = bytes.split_off(bytes.len().checked_sub(32)?);
+        (digest == Digest::of(&bytes).as_bytes()).then_some(bytes)
+    }
+
+    pub fn keep_bytes(&self, kind: &str, name: Digest, mut bytes: Vec<u8>) -> Result<()> {
+        bytes.extend(Digest::of(&bytes).as_bytes());
+        self.put(kind, &name.to_string(), &bytes)
     }
 
     pub fn keep(&self, kind: &str, key: &str, text: &str) -> Result<()> {

@@ -1,6 +1,7 @@
 //! This machine: its files, its git and its settings.
 
 pub mod cache;
+mod digests;
 pub mod export;
 pub mod file_lock;
 mod generated;

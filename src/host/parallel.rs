@@ -37,3 +37,12 @@ pub fn join<A: Send, B>(first: impl FnOnce() -> A + Send, second: impl FnOnce() 
         (first.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), second)
     })
 }
+
+/// Maps the items in order, with a part of them on each core.
+pub fn in_parts<T: Sync, U: Send>(items: &[T], each: impl Fn(&T) -> Result<U> + Sync) -> Result<Vec<U>> {
+    let cores = thread::available_parallelism().map_or(1, usize::from).min(PARALLEL);
+    let parts = items.chunks(items.len().div_ceil(cores).max(1));
+    let each = &each;
+    let parts = in_parallel(parts.map(|part| move || part.iter().map(each).collect::<Result<Vec<U>>>()))?;
+    Ok(parts.into_iter().flatten().collect())
+}

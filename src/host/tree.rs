@@ -10,13 +10,15 @@ use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
 use fs_err as fs;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 use crate::ecosystem::gitignore::{Gitignore, Place};
+use crate::host::digests::{Content, Digests, identity};
 use crate::host::export;
 use crate::host::generated::{self, Destinations};
 use crate::host::git::{self, Unignored};
+use crate::host::parallel::{in_parts, join};
 use crate::host::workspace::unless_missing;
 use crate::manifest::selector::Selector;
 use crate::types::digest::Digest;
@@ -25,7 +27,7 @@ use crate::types::path_text::{lossless, original, readable};
 use crate::types::text::{decode, normalise};
 
 /// Times and the rest of the mode are left out, since the image does not get them.
-#[derive(PartialEq, Serialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Entry {
     File(Digest),
@@ -72,15 +74,16 @@ fn list(root: &Path, selector: &Selector) -> Result<Listing> {
     while let Some((folder, unignored)) = folders.pop() {
         for entry in fs::read_dir(root.join(on_disk(&folder)))? {
             let entry = entry?;
-            let (path, kind) = (format!("{folder}{}", as_text(entry.file_name())), entry.file_type()?);
-            let is_ignored = unignored.as_ref().is_some_and(|paths| !paths.has(&path));
-            if entry.file_name() == ".gitignore" && kind.is_file() && unignored.is_some() {
+            let (name, kind) = (entry.file_name(), entry.file_type()?);
+            let path = folder.clone() + &as_text(&name);
+            let is_tracked = unignored.as_ref().map_or(Some(false), |paths| paths.tracks(&path));
+            let (is_ignored, is_tracked) = (is_tracked.is_none(), is_tracked == Some(true));
+            if name == ".gitignore" && kind.is_file() && unignored.is_some() {
                 listing.gitignores.push(folder.clone());
             }
-            if entry.file_name() == export::RECORD && kind.is_file() {
+            if name == export::RECORD && kind.is_file() {
                 listing.exports.push(folder.clone());
             }
-            let is_tracked = unignored.as_ref().is_some_and(|paths| paths.tracks(&path));
             let (is_selected, is_included) = match kind.is_dir() {
                 true => (!selector.skips(&path), selector.may_include_in(&path)),
                 false => ((kind.is_file() || kind.is_symlink()) && selector.selects(&path), selector.includes(&path)),
@@ -116,7 +119,8 @@ fn list(root: &Path, selector: &Selector) -> Result<Listing> {
 
 /// `root` is the project's folder.
 pub fn read(root: &Path, selector: &Selector) -> Result<Files> {
-    let listing = list(root, selector)?;
+    let (known, listing) = join(|| Digests::load("files", root), || list(root, selector));
+    let mut listing = listing?;
     if listing.files.is_empty() && !listing.ignored.is_empty() {
         return Err(Error::invalid(format!("git ignores every file in {}", root.display()))
             .help("add them to git, or name those of the project under [project], as in include = [\"**\"]"));
@@ -125,34 +129,76 @@ pub fn read(root: &Path, selector: &Selector) -> Result<Files> {
     for folder in &listing.exports {
         exported.extend(export::written(&root.join(on_disk(folder)))?.map(|name| folder.clone() + &as_text(name)));
     }
-    let mut files = Files::new();
-    for (path, kind) in listing.files {
-        let place = root.join(on_disk(&path));
-        // Once an export has been added to git, it is the project's own, as a suite's expected output can be.
-        if exported.contains(&path) && listing.untracked.contains(&path) && !selector.includes(&path) {
-            continue;
-        } else if kind.is_symlink() {
-            files.insert(path, Entry::Link(as_text(fs::read_link(place)?)));
-            continue;
-        }
-        let file = fs::File::open(place)?;
-        let (digest, is_generated) = generated::read(&file)?;
-        if !is_generated || selector.includes(&path) {
-            files.insert(path, Entry::file(digest, file.metadata()?.permissions().mode() & 0o100 != 0));
-        }
+    // Once an export has been added to git, it is the project's own, as a suite's expected output can be.
+    listing
+        .files
+        .retain(|(path, _)| !exported.contains(path) || !listing.untracked.contains(path) || selector.includes(path));
+
+    let now = SystemTime::now();
+    let found = in_parts(&listing.files, |(path, kind)| look_at(root, path, *kind, &known, now))?;
+    known.save(&Vec::from_iter(found.iter().filter_map(|found| found.memo)));
+    let files = listing
+        .files
+        .into_iter()
+        .zip(found)
+        .filter(|((path, _), found)| !found.is_generated || selector.includes(path));
+    Ok(files.map(|((path, _), found)| (path, found.entry)).collect())
+}
+
+struct Found {
+    entry: Entry,
+    is_generated: bool,
+    /// What spares reading it next time.
+    memo: Option<(Digest, Content)>,
+}
+
+fn look_at(root: &Path, path: &str, kind: FileType, known: &Digests, now: SystemTime) -> Result<Found> {
+    let place = root.join(on_disk(path));
+    if kind.is_symlink() {
+        return Ok(Found { entry: Entry::Link(as_text(fs::read_link(place)?)), is_generated: false, memo: None });
     }
-    Ok(files)
+    let metadata = fs::metadata(&place)?;
+    let identity = identity(path, &metadata, now);
+    let content @ (digest, is_generated) = match identity.and_then(|identity| known.get(identity)) {
+        Some(content) => content,
+        None => generated::read(fs::File::open(place)?)?,
+    };
+    let entry = Entry::file(digest, metadata.permissions().mode() & 0o100 != 0);
+    Ok(Found { entry, is_generated, memo: identity.map(|identity| (identity, content)) })
 }
 
 /// `None` if there are none.
 pub fn hash(files: &Files) -> Option<Digest> {
-    (!files.is_empty()).then(|| Digest::of_document(files))
+    (!files.is_empty()).then(|| hash_of(files))
+}
+
+/// The tree hash of these files, which are in the order of their paths.
+pub fn hash_of<'a>(files: impl IntoIterator<Item = (&'a String, &'a Entry)>) -> Digest {
+    let mut bytes = Vec::new();
+    for (path, entry) in files {
+        let (kind, content) = match entry {
+            Entry::File(digest) => (b'f', *digest),
+            Entry::Executable(digest) => (b'x', *digest),
+            Entry::Link(target) => (b'l', Digest::of(target)),
+        };
+        // No path has a NUL, and the rest has one length.
+        bytes.extend_from_slice(path.as_bytes());
+        bytes.extend([0, kind]);
+        bytes.extend_from_slice(content.as_bytes());
+    }
+    Digest::of(bytes)
 }
 
 /// The paths at which two lists differ, for people to read.
 pub fn changes(old: &Files, new: &Files) -> Vec<String> {
-    let paths = old.keys().filter(|path| !new.contains_key(*path)).chain(new.keys());
-    let mut changed = Vec::from_iter(paths.filter(|path| old.get(*path) != new.get(*path)).map(|path| readable(path)));
+    let (mut old, mut changed) = (old.iter().peekable(), Vec::new());
+    for (path, entry) in new {
+        changed.extend(std::iter::from_fn(|| old.next_if(|(gone, _)| *gone < path)).map(|(gone, _)| readable(gone)));
+        if old.next_if(|(same, _)| *same == path).is_none_or(|(_, before)| before != entry) {
+            changed.push(readable(path));
+        }
+    }
+    changed.extend(old.map(|(gone, _)| readable(gone)));
     changed.sort_unstable();
     changed
 }

@@ -18,7 +18,9 @@ pub enum Role {
     Python,
     /// `build` and `run` of the image and its recipes, and their sources. A stage installs only its own part.
     Libraries,
-    /// `dev` under `[conda]`.
+    /// What makes a wheel a manylinux one.
+    Repair,
+    /// The rest of `dev` under `[conda]`.
     Tools,
 }
 

@@ -28,6 +28,8 @@ pub struct BuildSystem {
     pub markers: Vec<String>,
     rank: u32,
     pub define: DefineSyntax,
+    /// The arguments of a debug build. Without any, the compilers' variables get their flags.
+    pub debug: Vec<String>,
     /// Whether it builds in `$BUILD_DIR`, and not among the sources.
     pub out_of_source: bool,
     /// Whether it builds a Python project, whose own files say what it requires.

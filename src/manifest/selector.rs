@@ -1,14 +1,14 @@
 //! Which files of the project's folder are the project's. Paths are relative to that folder.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use globset::{Candidate, GlobMatcher};
+use globset::{Candidate, GlobSet};
 
 use crate::ecosystem::dockerignore::Dockerignore;
 use crate::ecosystem::glob::{ancestors, glob};
 use crate::manifest::image::Project;
 use crate::manifest::tools::TOOLS;
-use crate::types::name::RelativePath;
+use crate::types::name::{Name, RelativePath};
 use crate::types::path_text::original;
 
 /// Which files of a folder count: of the project's, or of one that is a source.
@@ -27,22 +27,43 @@ pub struct Selector {
     /// What `.dockerignore` can call that folder: each name with a slash, or empty.
     prefixes: Vec<String>,
     dockerignore: Dockerignore,
-    excluded: Vec<GlobMatcher>,
-    included: Vec<GlobMatcher>,
+    excluded: GlobSet,
+    included: GlobSet,
     /// The start of each included pattern, up to its first wildcard.
     included_starts: Vec<String>,
 }
 
-fn matchers(patterns: impl Iterator<Item: AsRef<str>>) -> Vec<GlobMatcher> {
-    patterns.filter_map(|pattern| Some(glob(pattern.as_ref())?.compile_matcher())).collect()
+fn matchers(patterns: impl Iterator<Item: AsRef<str>>) -> GlobSet {
+    GlobSet::new(patterns.filter_map(|pattern| glob(pattern.as_ref()))).unwrap_or_default()
 }
 
 /// A pattern that matches a folder takes all that is in it.
-fn covers(globs: &[GlobMatcher], path: &str) -> bool {
-    ancestors(path).map(original).any(|path| {
-        let path = Candidate::from_bytes(&path);
-        globs.iter().any(|glob| glob.is_match_candidate(&path))
-    })
+fn covers(globs: &GlobSet, path: &str) -> bool {
+    !globs.is_empty() && ancestors(path).any(|path| matches(globs, path))
+}
+
+fn matches(globs: &GlobSet, path: &str) -> bool {
+    globs.is_match_candidate(&Candidate::from_bytes(&original(path)))
+}
+
+pub type SuitePaths = BTreeMap<Name, BTreeSet<RelativePath>>;
+
+type Part<'a, T> = Vec<(&'a String, &'a T)>;
+
+/// The files that are compiled, and those that each suite gets in their place.
+pub fn sort_out<'a, T>(
+    files: &'a BTreeMap<String, T>,
+    paths: &'a SuitePaths,
+) -> (Part<'a, T>, BTreeMap<&'a Name, Part<'a, T>>) {
+    let mut suites = Vec::from_iter(paths.iter().map(|(name, paths)| (name, matchers(paths.iter()), Part::new())));
+    let mut compiled = Part::new();
+    for (path, file) in files {
+        let owners = suites.iter_mut().filter(|(_, globs, _)| covers(globs, path));
+        if owners.map(|(.., own)| own.push((path, file))).count() == 0 {
+            compiled.push((path, file));
+        }
+    }
+    (compiled, suites.into_iter().map(|(name, _, own)| (name, own)).collect())
 }
 
 fn prefix(folder: &str) -> String {
@@ -84,10 +105,10 @@ impl Selector {
         self
     }
 
-    /// Whether a file is the project's, unless git ignores it.
+    /// Whether a file is the project's, unless git ignores it. Its folder is one that is not skipped.
     pub fn selects(&self, file: &str) -> bool {
-        !covers(&self.excluded, file)
-            && !self.prefixes.iter().any(|prefix| self.dockerignore.ignores(&format!("{prefix}{file}")))
+        let is_ignored = |prefix: &String| self.dockerignore.ignores(&[prefix, file].concat());
+        !matches(&self.excluded, file) && (self.dockerignore.is_empty() || !self.prefixes.iter().any(is_ignored))
     }
 
     /// Whether nothing in a folder is selected.

@@ -96,11 +96,19 @@ pub struct Ci {
     pub install: Option<Script>,
     pub main_branch: Branch,
     pub artifacts: bool,
+    /// Whether the registry keeps the compiled project, sources included. Unless this is set, no public repository does.
+    pub push_project: Option<bool>,
     pub runners: BTreeMap<Service, BTreeMap<Runner, String>>,
 }
 
 impl Default for Ci {
     fn default() -> Self {
-        Self { install: None, main_branch: Branch("main".into()), artifacts: true, runners: BTreeMap::new() }
+        Self {
+            install: None,
+            main_branch: Branch("main".into()),
+            artifacts: true,
+            push_project: None,
+            runners: BTreeMap::new(),
+        }
     }
 }

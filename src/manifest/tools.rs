@@ -37,6 +37,13 @@ pub struct Tools {
     lists: BTreeMap<String, BTreeSet<Variable>>,
     pub gpu_variables: BTreeMap<Variable, GpuVariable>,
     pub version: ProjectVersion,
+    pub configuration: Vec<Configuration>,
+}
+
+#[derive(Deserialize)]
+pub struct Configuration {
+    pub files: Vec<String>,
+    pub outdates: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -62,6 +69,8 @@ pub struct Debs {
     pub patch: BTreeSet<String>,
     pub runtime: BTreeSet<String>,
     pub packager: BTreeSet<String>,
+    #[serde(rename = "compiler-cache")]
+    pub compiler_cache: BTreeSet<String>,
 }
 
 #[derive(Deserialize)]

@@ -51,7 +51,7 @@ use crate::types::reference::Reference;
 use crate::types::remote::{Commit, Remote};
 
 pub struct Fetcher<'a> {
-    cache: &'a Cache,
+    pub cache: &'a Cache,
     mirrors: &'a Mirrors<'a>,
     /// What `envgen mirror` has written. It is asked first.
     pub folder: Option<PathBuf>,

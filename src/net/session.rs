@@ -39,6 +39,10 @@ impl Session {
         Self { is_mirror: true, ..self }
     }
 
+    pub fn anonymous(namespace: Namespace) -> Self {
+        Self { credential: None.into(), ..Self::new(namespace, false) }
+    }
+
     pub fn has_credential(&self) -> bool {
         self.credential.get().is_some_and(Option::is_some)
     }
@@ -112,6 +116,21 @@ impl Session {
         let (found, mut bytes) = (response.status().is_success(), Vec::new());
         response.take(MAX_MANIFEST).read_to_end(&mut bytes).map_err(|error| Failure::transient(&error))?;
         Ok(found.then_some(bytes))
+    }
+
+    /// Asks about a manifest without reading it. The inner value is its digest, if the registry names that.
+    pub fn manifest_digest(
+        &self,
+        http: &Http<'_>,
+        repository: &str,
+        tag: &str,
+    ) -> Result<Option<Option<Digest>>, Failure> {
+        let url = self.url(repository, &format!("manifests/{tag}"))?;
+        let response =
+            self.send(http, repository, &url, |client, url| Ok(client.head(url).header(ACCEPT, ACCEPTED)))?;
+        let digest =
+            response.headers().get("docker-content-digest").and_then(|value| value.to_str().ok()?.parse().ok());
+        Ok(response.status().is_success().then_some(digest))
     }
 
     /// Where to download a blob, with a fresh token, if it is there.

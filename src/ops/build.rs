@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use super::test;
 use crate::build::GlobalContext;
 use crate::build::builder::{Builder, Settings};
 use crate::build::consent;
@@ -12,6 +13,7 @@ use crate::build::unit::BuildUnit;
 use crate::derivation::Part;
 use crate::derivation::Stage;
 use crate::host::export::{Leftovers, export};
+use crate::render::devcontainer::DEVCONTAINER;
 use crate::types::error::{Error, Result};
 
 pub struct Options<'a> {
@@ -38,7 +40,9 @@ pub fn build(
     settings: Settings<'_>,
     options: &Options<'_>,
 ) -> Result<Built> {
-    let stage = unit.stages.named(options.target.or(options.output.map(|_| "artifacts")))?;
+    let is_for_editors = options.target == Some(DEVCONTAINER) && !options.push;
+    let target = if is_for_editors { Some("dev") } else { options.target };
+    let stage = unit.stages.named(target.or(options.output.map(|_| "artifacts")))?;
     if (stage == Stage::Artifacts) != options.output.is_some() {
         return Err(Error::invalid("the stage `artifacts` and --output go together")
             .help("write `envgen build --target artifacts --output DIR`"));
@@ -47,8 +51,15 @@ pub fn build(
         prepare_push(gctx, unit, &stage)?;
         gctx.stores.check_push(&unit.cache_tag(&stage).repository)?;
     }
-    let mut builder =
-        Builder::new(gctx, unit, Settings { share: options.push.then_some(Place::Registry), ..settings })?;
+    let mut builder = Builder::new(
+        gctx,
+        unit,
+        Settings {
+            share: options.push.then_some(Place::Registry),
+            exact: options.push && stage != Stage::Runtime,
+            ..settings
+        },
+    )?;
     let mut built = Built { key: unit.key(&stage).to_string(), log: builder.log.clone(), ..Built::default() };
     if let Some(folder) = options.output {
         export(builder.artifacts()?.path(), folder, Leftovers::Keep, gctx.progress)?;
@@ -57,16 +68,21 @@ pub fn build(
 
     let mut digest = None;
     if options.push {
+        // These have all of it anyway.
+        let has_compiled =
+            matches!(stage, Stage::Compiled | Stage::Build | Stage::Test) && unit.variant.environment.project.is_some();
+        let compiled = has_compiled.then(|| builder.push_compiled()).transpose()?;
         let pushed = *digest.insert(builder.store(Place::Registry, &stage)?);
         built.pushed = Some(gctx.stores.reference(&unit.cache_tag(&stage), pushed)?);
         if stage == Stage::Test {
             for (name, _) in unit.variant.environment.suites.iter().filter(|(_, suite)| suite.is_gate()) {
-                gctx.stores.record(Place::Registry, &unit.passed(name))?;
+                test::record(gctx, unit, name, compiled)?;
             }
         }
     }
     if !options.push || !options.tags.is_empty() {
         let tag = match stage {
+            _ if is_for_editors => builder.runnable(&stage, Part::Devcontainer)?,
             Stage::Base | Stage::Package(_) | Stage::Install => builder.runnable(&stage, Part::Whole)?,
             _ => {
                 let (tag, loaded) = builder.load(&stage)?;

@@ -11,14 +11,15 @@ use walkdir::WalkDir;
 
 use super::lock;
 use crate::build::GlobalContext;
-use crate::host::cache::{Cache, SUPPLIED};
+use crate::host::cache::{BUILDS, Cache, DIGESTS, LAYERS, SUPPLIED};
 use crate::host::file_lock::Access;
 use crate::host::workspace::unless_missing;
 use crate::lockfile::PinnedFile;
 use crate::types::error::Result;
 
 /// Only these are ever deleted from.
-const FOLDERS: [&str; 8] = ["files", "indexes", "images", "locks", "logs", "partial", "python", "scratch"];
+const FOLDERS: [&str; 11] =
+    [BUILDS, DIGESTS, "files", "indexes", "images", LAYERS, "locks", "logs", "partial", "python", "scratch"];
 
 /// A younger partial download may yet be resumed, and a younger scratch folder may be another machine's.
 const ABANDONED: Duration = Duration::from_secs(24 * 60 * 60);

@@ -11,9 +11,11 @@ use super::{build, plan, test};
 use crate::build::GlobalContext;
 use crate::build::builder::{Builder, Settings};
 use crate::build::consent;
-use crate::build::store::Place;
+use crate::build::store::{CacheTag, Place, Scrutiny};
 use crate::build::unit::BuildUnit;
 use crate::derivation::Stage;
+use crate::derivation::compiler_cache::Scope;
+use crate::host::cache::write_atomically;
 use crate::manifest::image::Image;
 use crate::plan::{Plan, Todo};
 use crate::render::junit::SuiteResult;
@@ -76,7 +78,57 @@ impl Pipeline<'_> {
 
     pub(super) fn todo(&self, unit: &BuildUnit<'_>) -> Result<Todo> {
         let options = self.options();
-        plan::todo(unit, options, |cache_tag| Ok(options.ask_stores && self.gctx.stores.find(cache_tag)?.is_some()))
+        // A job goes on to use what it finds.
+        let done = |cache_tag: &CacheTag| self.gctx.stores.has(cache_tag, Scrutiny::Thorough);
+        plan::todo(unit, options, |cache_tag, _| if options.ask_stores { done(cache_tag) } else { Ok(None) })
+    }
+
+    /// How this pipeline's jobs build.
+    pub(super) fn settings<'a>(&self, settings: Settings<'a>) -> Settings<'a> {
+        Settings {
+            share: self.pushes().then_some(Place::Registry),
+            exact: true,
+            compiler_cache: if self.event == Event::Main { Scope::Trusted } else { Scope::PullRequest },
+            ..settings
+        }
+    }
+
+    /// Whether the compiled project, which has all of its sources, goes to the registry.
+    fn pushes_project(&self, unit: &BuildUnit<'_>) -> Result<bool> {
+        let (GlobalContext { stores, workspace, .. }, repository) = (self.gctx, &unit.image.name);
+        let asked = workspace.settings.ci.push_project;
+        if !self.pushes() || asked == Some(false) {
+            return Ok(false);
+        }
+        let why_not = match stores.check_push(repository) {
+            Err(error) if asked.is_some() => return Err(error),
+            Err(error) => format!("{error}: let this account push to it"),
+            Ok(()) if asked.is_none() && stores.is_public(repository)? => format!(
+                "anybody can read the repository {repository}: if the project's sources are public, set `push-project = true` under [ci]"
+            ),
+            Ok(()) => return Ok(true),
+        };
+        self.gctx.warn(&format!(
+            "the compiled project is not kept, so later runs compile it again. That is since {why_not}"
+        ));
+        Ok(false)
+    }
+
+    /// Hands the compiled project over, and keeps it for later runs.
+    fn keep_compiled(&self, builder: &mut Builder<'_>) -> Result<()> {
+        if builder.find(&Stage::Compiled)?.is_none() && self.pushes_project(builder.unit)? {
+            builder.push_compiled()?;
+        }
+        builder.store(Place::Directory, &Stage::Compiled).map(drop)
+    }
+
+    /// Takes all else out of the hand-over. Where jobs share a folder, what one no longer needs is for another.
+    fn hand_over_only(&self, tags: &[CacheTag]) -> Result<()> {
+        let mark = Path::new(OUT).join(".has-had-a-job");
+        if !mark.exists() {
+            self.gctx.stores.hand_over_only(tags)?;
+        }
+        Ok(write_atomically(&mark, b"")?)
     }
 
     pub fn plan(&self, images: &[(Image, Locked)]) -> Result<Plan> {
@@ -138,42 +190,74 @@ impl Pipeline<'_> {
             let mut builder = Builder::new(self.gctx, unit, Settings { share: Some(place), ..settings })?;
             stages.iter().try_for_each(|stage| builder.store(place, stage).map(drop))?;
         }
-        Ok(())
+        // A package that is in every environment that has it is not needed alone.
+        let mut needed = Vec::new();
+        for unit in &units {
+            unit.stages.work(&[unit.stages.sdk(), Stage::Dev], |stage| {
+                needed.push(unit.cache_tag(stage));
+                Ok(self.gctx.stores.has(&unit.cache_tag(stage), Scrutiny::Glance)?.is_some())
+            })?;
+        }
+        self.hand_over_only(&needed)
     }
 
-    /// The project's image is handed over, never pushed: only `publish` lets any of the project into the registry.
+    /// Builds what one variant's suites run in, and what it ships.
     pub fn build(&self, unit: &BuildUnit<'_>, settings: Settings<'_>) -> Result<()> {
-        let Todo { stages, publish, .. } = self.todo(unit)?;
-        let Some(goal) = stages.last() else {
+        let todo = self.todo(unit)?;
+        let mut needed = Vec::new();
+        if let Some(goal) = todo.stages.last().or(todo.publishes_project.then_some(&Stage::Runtime)) {
+            self.prepare_push(unit, goal, todo.publish)?;
+            let no_cache = settings.no_cache || self.event == Event::Nightly;
+            self.work(&mut Builder::new(self.gctx, unit, Settings { no_cache, ..self.settings(settings) })?, &todo)?;
+        } else {
             self.gctx.say("There is nothing to build");
-            return Ok(());
-        };
-        self.prepare_push(unit, goal, publish)?;
-        let no_cache = settings.no_cache || self.event == Event::Nightly;
-        let share = self.pushes().then_some(Place::Registry);
-        let mut builder = Builder::new(self.gctx, unit, Settings { share, no_cache, ..settings })?;
-        if *goal == Stage::Dev {
-            return builder.image(goal).map(drop);
         }
-        builder.store(Place::Directory, &Stage::Build)?;
-        if unit.variant.environment.project.is_none() {
+        if unit.variant.environment.project.is_some() {
+            needed.extend([unit.compiled(), unit.shipped()]);
+            needed.extend((todo.publish || !todo.suites.is_empty()).then(|| unit.cache_tag(&Stage::Compiled)));
+        }
+        needed.extend((!todo.suites.is_empty()).then(|| unit.cache_tag(&Stage::Build)));
+        needed.extend(todo.publishes_project.then(|| unit.cache_tag(&Stage::Runtime)));
+        self.hand_over_only(&needed)
+    }
+
+    fn work(&self, builder: &mut Builder<'_>, todo: &Todo) -> Result<()> {
+        let (unit, has) = (builder.unit, |stage: Stage| todo.stages.contains(&stage));
+        let has_project = unit.variant.environment.project.is_some();
+        // Else the engine builds it on the way to the project.
+        if has(Stage::Dev) && (unit.stages.sdk() != Stage::Dev || todo.stages.last() == Some(&Stage::Dev)) {
+            builder.image(&Stage::Dev)?;
+        }
+        let ships = todo.ship || todo.publishes_project || has(Stage::Compiled);
+        if has_project && (ships || has(Stage::Build)) {
+            self.keep_compiled(builder)?;
+        }
+        if !todo.suites.is_empty() {
+            builder.store(Place::Directory, &Stage::Build)?;
+        }
+        if !ships {
             return Ok(());
         }
-        if unit.may_be_published() {
+        if todo.publishes_project {
+            builder.store(Place::Directory, &Stage::Runtime)?;
+        } else if unit.may_be_published() {
             builder.image(&Stage::Runtime)?;
         }
         if self.gctx.workspace.settings.ci.artifacts {
             pack(builder.artifacts()?.path(), &unit.id())?;
         }
-        let records = [unit.compiled(), unit.shipped()];
-        records.iter().try_for_each(|cache_tag| self.gctx.stores.record(share.unwrap_or(Place::Directory), cache_tag))
+        let place = if self.pushes() { Place::Registry } else { Place::Directory };
+        [unit.compiled(), unit.shipped()].iter().try_for_each(|cache_tag| self.gctx.stores.record(place, cache_tag))
     }
 
     /// Runs the suites that have not passed yet. A missing GPU fails.
     pub fn test(&self, unit: &BuildUnit<'_>, settings: Settings<'_>) -> Result<Vec<SuiteResult>> {
-        let suites: Vec<String> = self.todo(unit)?.suites.iter().map(ToString::to_string).collect();
+        let (todo, settings) = (self.todo(unit)?, self.settings(settings));
+        let suites: Vec<String> = todo.suites.iter().map(ToString::to_string).collect();
         if suites.is_empty() {
             return Ok(Vec::new());
+        } else if todo.publishes_project && todo.stages.contains(&Stage::Compiled) {
+            self.keep_compiled(&mut Builder::new(self.gctx, unit, settings)?)?;
         }
         if unit.variant.environment.suites.values().any(|suite| !suite.outputs.is_empty()) {
             consent::check_stages(self.gctx.workspace, &unit.stages, &[Stage::Build])?;
@@ -188,6 +272,6 @@ impl Pipeline<'_> {
             record: self.pushes(),
             incremental: false,
         };
-        test::test(self.gctx, unit, settings, &options)
+        test::test(self.gctx, unit, Settings { share: None, ..settings }, &options)
     }
 }

@@ -6,28 +6,38 @@ use std::path::Path;
 use fs_err as fs;
 use walkdir::WalkDir;
 
+use super::built::Built;
 use crate::build::GlobalContext;
-use crate::build::engine::{Engine, Run};
+use crate::build::engine::{Run, Step};
+use crate::build::incremental::Incremental;
 use crate::build::unit::BuildUnit;
 use crate::derivation::Stage;
 use crate::ecosystem::elf::{self, DeviceCode};
 use crate::inspect::device_code;
 use crate::types::error::Result;
 
-/// A build is looked into once.
-pub fn check(gctx: &GlobalContext<'_>, unit: &BuildUnit<'_>, engine: Engine, image: &str) -> Result<()> {
+/// A build is looked into once, and a kept one whenever it is configured anew.
+pub fn check(gctx: &GlobalContext<'_>, unit: &BuildUnit<'_>, built: &mut Built<'_>) -> Result<()> {
     let environment = unit.variant.environment;
     if environment.project.is_none() || environment.gpu_architectures.is_empty() {
         return Ok(());
     }
-    let key = format!("device code of {}", unit.key(&Stage::Build));
+    let key = format!(
+        "device code of {}",
+        built.kept.as_ref().map_or(unit.key(&Stage::Compiled), Incremental::configuration)
+    );
     let warning = match gctx.cache.recall("images", &key) {
         Some(warning) => warning,
         None => {
             let (scratch, command) =
                 (gctx.cache.scratch()?, ["bash", "-c", include_str!("device_code.sh")].map(str::to_owned));
-            let run = Run { image, command: &command, outputs: Some(scratch.path()), ..Run::default() };
-            if engine.run(&run, |_| Ok(()))? != Some(0) {
+            let run = Run { command: &command, outputs: Some(scratch.path()), ..Run::default() };
+            let mut is_read = false;
+            built.run(vec![run], |_, step| {
+                is_read = matches!(step, Step::Ended(Some(0)));
+                Ok(())
+            })?;
+            if !is_read {
                 gctx.warn("the project's device code could not be read");
                 return Ok(());
             }

@@ -4,7 +4,7 @@ set -euo pipefail
 mkdir -p "$ENVGEN_OUTPUTS" /tmp/wheels
 [[ ! -d /opt/project/wheels ]] || find /opt/project/wheels -name '*.whl' -exec unzip -qo {} -x '*.libs/*' -d /tmp/wheels \; 2>/dev/null
 
-files() { find /src /build /opt/project /tmp/wheels -name meson-private -prune -o -type f "$@" -print0 2>/dev/null || true; }
+files() { find /src /build /opt/project /tmp/wheels \( -name meson-private -o -path '*/CMakeFiles/*/CompilerId*' \) -prune -o -type f "$@" -print0 2>/dev/null || true; }
 
 # Reads the names of files, and fails if none has any.
 extract() {

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::rc::Rc;
 
-use crate::build::unit::BuildUnit;
+use crate::build::unit::{BuildUnit, hash_trees, suite_paths};
 use crate::derivation::{Options, Stages};
 use crate::host::git::Revision;
 use crate::host::tree::{self, Files};
@@ -86,23 +86,21 @@ impl<'a> History<'a> {
 
         let mut history = Self { variants: BTreeMap::new(), reusable: BTreeSet::new() };
         // Most variants take the same files.
-        let mut trees = BTreeMap::new();
+        let (mut read, mut hashed) = (BTreeMap::new(), BTreeMap::new());
         for (image, variant) in images.iter().flat_map(|(name, locked)| locked.variants().map(move |one| (name, one))) {
             let place = (image, variant.name, variant.platform);
-            let (mut tree, mut files) = (Rc::default(), None);
+            let (mut tree, mut trees) = (Rc::default(), None);
             if let Some((rules, now)) = variant.environment.file_rules().zip(now.get(&place)) {
-                (tree, files) = match trees.entry((rules, now.files)) {
+                let alike = (rules, now.variant.environment.file_rules());
+                tree = Rc::clone(match read.entry(alike) {
                     Entry::Occupied(known) => known.into_mut(),
-                    Entry::Vacant(place) => {
-                        let tree = revision.files(rules, &now.tree)?;
-                        let files = Some(Digest::of_document(&tree));
-                        place.insert((Rc::new(tree), files))
-                    }
-                }
-                .clone();
+                    Entry::Vacant(place) => place.insert(Rc::new(revision.files(rules, &now.tree)?)),
+                });
+                let entry = hashed.entry((alike, suite_paths(variant.environment)));
+                trees = Some(&*entry.or_insert_with_key(|(_, paths)| hash_trees(&tree, paths)));
             }
             // What was too large to be built has nothing to offer.
-            let Ok(stages) = Stages::derive(variant, Options { files, from_cache: true, incremental: None }) else {
+            let Ok(stages) = Stages::derive(variant, Options { trees, from_cache: true, ..Options::default() }) else {
                 continue;
             };
             history.reusable.extend(stages.all().filter(|stage| stage.is_reusable()).map(|stage| stages.key(stage)));

@@ -2,6 +2,7 @@
 
 pub mod audit;
 pub mod build;
+mod built;
 pub mod cache;
 pub mod ci;
 mod device_code;

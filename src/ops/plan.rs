@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use super::history::{Commit, History};
 use crate::build::GlobalContext;
-use crate::build::store::CacheTag;
+use crate::build::store::{CacheTag, Scrutiny};
 use crate::build::unit::BuildUnit;
 use crate::derivation::Stage;
 use crate::plan::{Plan, Todo};
+use crate::types::digest::Digest;
 use crate::types::error::Result;
 
 #[derive(Clone, Copy, Default)]
@@ -22,42 +23,54 @@ pub struct Options<'a> {
     pub publish: Option<Option<&'a str>>,
 }
 
-/// `done` says whether a tag is there.
+/// `done` gives the digest of what a tag has, if that is there.
 pub fn todo(
     unit: &BuildUnit<'_>,
     options: Options<'_>,
-    mut done: impl FnMut(&CacheTag) -> Result<bool>,
+    mut done: impl FnMut(&CacheTag, Scrutiny) -> Result<Option<Digest>>,
 ) -> Result<Todo> {
-    let (variant, mut suites) = (unit.variant, Vec::new());
-    for (name, suite) in &variant.environment.suites {
-        if (options.nightly || suite.schedule.is_none()) && !done(&unit.passed(name))? {
-            suites.push(name.clone());
-        }
-    }
-    let mut publish = false;
+    let (variant, mut todo) = (unit.variant, Todo::default());
+    let has_project = variant.environment.project.is_some();
     if let Some(release) = options.publish
         && unit.may_be_published()
     {
-        for cache_tag in
-            unit.published(release).into_iter().map(|(_, cache_tag)| cache_tag).chain(unit.uploaded(release))
-        {
-            publish = publish || !done(&cache_tag)?;
+        let images = unit.published(release).into_iter().map(|(stage, cache_tag)| (stage != Stage::Dev, cache_tag));
+        for (has_project, cache_tag) in images.chain(unit.uploaded(release).map(|cache_tag| (true, cache_tag))) {
+            if !todo.publishes_project && done(&cache_tag, Scrutiny::Glance)?.is_none() {
+                (todo.publish, todo.publishes_project) = (true, has_project);
+            }
         }
     }
 
-    let has_project = variant.environment.project.is_some();
-    let ship = options.ship && has_project && !done(&unit.shipped())?;
-    let mut goals = vec![Stage::Dev];
-    if !suites.is_empty() || ship || has_project && (publish || !done(&unit.compiled())?) {
-        goals.push(Stage::Build);
+    // A build need not give the same bytes twice. So what is published must be what the suites have run on.
+    let compiled =
+        if todo.publishes_project { done(&unit.cache_tag(&Stage::Compiled), Scrutiny::Thorough)? } else { None };
+    let mut is_done = |cache_tag: &CacheTag| done(cache_tag, Scrutiny::Glance).map(|digest| digest.is_some());
+    for (name, suite) in
+        variant.environment.suites.iter().filter(|(_, suite)| options.nightly || suite.schedule.is_none())
+    {
+        let record = match compiled {
+            _ if !todo.publishes_project || suite.package.is_some() => Some(unit.passed(name)),
+            compiled => compiled.map(|compiled| unit.tested(name, compiled)),
+        };
+        if !record.map_or(Ok(false), |record| is_done(&record))? {
+            todo.suites.push(name.clone());
+        }
     }
-    let mut have = |stage: &Stage| {
-        BuildUnit::stand_ins(stage).try_fold(false, |found, stage| Ok(found || done(&unit.cache_tag(&stage))?))
-    };
-    let mut stages = unit.stages.work(&goals, &mut have)?;
+
+    todo.ship = options.ship && has_project && !is_done(&unit.shipped())?;
+    let mut goals = vec![Stage::Dev];
+    if todo.ship || todo.publishes_project || has_project && !is_done(&unit.compiled())? {
+        goals.push(Stage::Compiled);
+    }
+    goals.extend((!todo.suites.is_empty()).then_some(Stage::Build));
+    todo.stages = unit.stages.work(&goals, |stage| match stage {
+        Stage::Compiled if todo.publishes_project => Ok(compiled.is_some()),
+        _ => BuildUnit::stand_ins(stage).try_fold(false, |found, stage| Ok(found || is_done(&unit.cache_tag(&stage))?)),
+    })?;
     // Whoever compiles the project ships it too.
-    stages.extend((ship && !stages.contains(&Stage::Build)).then_some(Stage::Artifacts));
-    Ok(Todo { stages, suites, publish })
+    todo.stages.extend((todo.ship && !todo.stages.contains(&Stage::Compiled)).then_some(Stage::Artifacts));
+    Ok(todo)
 }
 
 pub fn plan(gctx: &GlobalContext<'_>, units: &[BuildUnit<'_>], options: Options<'_>) -> Result<Plan> {
@@ -72,12 +85,14 @@ pub fn plan(gctx: &GlobalContext<'_>, units: &[BuildUnit<'_>], options: Options<
     for unit in units {
         let then = history.as_ref().map(|history| history.then(unit));
         let todo = if options.ask_stores {
-            todo(unit, options, |tag| match asked.get(&(tag.to_string(), tag.key)) {
+            todo(unit, options, |tag, scrutiny| match asked.get(&(tag.to_string(), tag.key, scrutiny)) {
                 Some(found) => Ok(*found),
-                None => Ok(*asked.entry((tag.to_string(), tag.key)).or_insert(gctx.stores.find(tag)?.is_some())),
+                None => {
+                    Ok(*asked.entry((tag.to_string(), tag.key, scrutiny)).or_insert(gctx.stores.has(tag, scrutiny)?))
+                }
             })?
         } else {
-            todo(unit, options, |tag| Ok(then.as_ref().is_some_and(|then| then.has_done(tag.key))))?
+            todo(unit, options, |tag, _| Ok(then.as_ref().filter(|then| then.has_done(tag.key)).map(|_| tag.key)))?
         };
         plan.add(&unit.image.name, &unit.stages, &todo, then.as_ref().map(|then| &then.past), otherwise);
     }

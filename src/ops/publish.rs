@@ -46,7 +46,11 @@ pub fn publish(pipeline: &Pipeline<'_>, unit: &BuildUnit<'_>, settings: Settings
         return Ok(Vec::new());
     }
 
-    let mut builder = Builder::new(gctx, unit, Settings { share: Some(Place::Registry), ..settings })?;
+    let mut builder = Builder::new(gctx, unit, Settings { no_cache: false, ..pipeline.settings(settings) })?;
+    // A release of what the main branch has published is that very image.
+    for (stage, cache_tag) in unit.published(None).iter().filter(|_| release.is_some()) {
+        gctx.stores.find(cache_tag)?.map(|found| builder.adopt(stage, found)).transpose()?;
+    }
     let mut missing = Vec::new();
     for (stage, cache_tag) in &images {
         if gctx.stores.find(cache_tag)?.is_some() {

@@ -1,12 +1,16 @@
 //! `test`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+use tempfile::TempDir;
+
+use super::built::Built;
 use super::device_code;
 use crate::build::GlobalContext;
 use crate::build::builder::{Builder, Settings};
-use crate::build::engine::{Engine, Gpus, Resources, Run, TOOLKIT_HELP};
+use crate::build::engine::{Engine, Gpus, Resources, Run, Step, TOOLKIT_HELP};
+use crate::build::incremental::Incremental;
 use crate::build::store::{CACHE, Place};
 use crate::build::unit::BuildUnit;
 use crate::derivation::{Part, Stage, capabilities};
@@ -16,6 +20,7 @@ use crate::host::globs::matches_any;
 use crate::host::progress::Event;
 use crate::render::junit::{self, Outcome, SuiteResult};
 use crate::resolve::environment::TestSuite;
+use crate::types::digest::Digest;
 use crate::types::error::{Error, Result};
 use crate::types::name::Name;
 
@@ -51,50 +56,112 @@ pub fn test(
     if options.record {
         gctx.stores.check_push(CACHE)?;
     }
-    let mut builder = Builder::new(gctx, unit, settings)?;
-    let image = builder.runnable(&Stage::Build, if options.incremental { Part::Incremental } else { Part::Whole })?;
-    if options.record {
-        unit.check_files(gctx.workspace)?;
-    }
-    device_code::check(gctx, unit, builder.engine, &image)?;
+    let (mut built, compiled) = build(gctx, unit, settings, options)?;
+    device_code::check(gctx, unit, &mut built)?;
     let gpus = Gpus::find();
-    let mut results = Vec::new();
+    let (mut results, mut due) = (Vec::new(), Vec::new());
     for (name, suite) in suites {
         let named = options.suites.iter().any(|asked| **name == *asked);
-        let not_run = |outcome: Outcome, reason: String| SuiteResult {
-            name: name.clone(),
-            outcome,
-            reason: Some(reason),
-            seconds: 0.0,
-            output: String::new(),
-        };
-        results.push(if !named && !options.suites.is_empty() {
+        let (outcome, reason) = if !named && !options.suites.is_empty() {
             continue;
         } else if suite.schedule.is_some() && !named && !options.nightly {
-            not_run(Outcome::Skipped, "it runs nightly: name it, or pass --nightly".to_owned())
+            (Outcome::Skipped, "it runs nightly: name it, or pass --nightly".to_owned())
         } else if let Err(error) = &gpus
             && suite.gpus > 0
         {
-            not_run(Outcome::Failed, error.to_string())
+            (Outcome::Failed, error.to_string())
         } else if let Ok(gpus) = &gpus
             && gpus.devices.len() < suite.gpus as usize
         {
             let outcome = if options.require_gpu { Outcome::Failed } else { Outcome::Skipped };
             let needed = if suite.gpus == 1 { "a GPU".to_owned() } else { format!("{} GPUs", suite.gpus) };
-            not_run(outcome, format!("it needs {needed}, and {}", gpus.account))
+            (outcome, format!("it needs {needed}, and {}", gpus.account))
         } else {
-            let resources = resources(unit, suite, gpus.as_ref().ok());
-            let result = run(gctx, builder.engine, &image, (name, suite), resources, options)?;
-            if options.record && result.outcome == Outcome::Passed {
-                gctx.stores.record(Place::Registry, &unit.passed(name))?;
-            }
-            result
+            due.push(Due::new(gctx, name, suite, options)?);
+            continue;
+        };
+        results.push(SuiteResult {
+            name: name.clone(),
+            outcome,
+            reason: Some(reason),
+            seconds: 0.0,
+            output: String::new(),
         });
     }
+
+    let runs = due.iter().map(|due| Run {
+        command: &due.command,
+        resources: resources(unit, due.suite, gpus.as_ref().ok()),
+        outputs: due.outputs.as_ref().map(|(_, folder)| &**folder),
+        ..Run::default()
+    });
+    let (mut started, mut output, engine) = (Instant::now(), String::new(), built.engine);
+    built.run(runs.collect(), |index, step| {
+        let due = &due[index];
+        match step {
+            Step::Begun => {
+                gctx.say(&format!("Running the suite {}", due.name));
+                started = Instant::now();
+            }
+            Step::Line(line) => {
+                (gctx.progress)(Event::Output(line));
+                output.extend([line, "\n"]);
+                if output.len() > 2 * KEPT_OUTPUT {
+                    output.drain(..output.ceil_char_boundary(output.len() - KEPT_OUTPUT));
+                }
+            }
+            Step::Ended(status) => {
+                let result = due.result(status, started.elapsed().as_secs_f64(), std::mem::take(&mut output));
+                due.export_outputs(gctx, options.outputs)?;
+                match result.outcome {
+                    Outcome::Passed if options.record => record(gctx, unit, due.name, compiled)?,
+                    Outcome::Failed if due.suite.gpus > 0 && !engine.can_pass_gpus() => gctx.warn(&no_toolkit(engine)),
+                    _ => {}
+                }
+                results.push(result);
+            }
+        }
+        Ok(())
+    })?;
+    results.sort_by(|a, b| a.name.cmp(&b.name));
     if let Some(path) = options.junit {
         write_atomically(path, &junit::xml(&format!("{}.{variant}", unit.image.name), &results)?)?;
     }
     Ok(results)
+}
+
+/// For results that are recorded, also returns the digest of the stored image of `compiled` that the suites will run on.
+fn build<'a>(
+    gctx: &'a GlobalContext<'a>,
+    unit: &'a BuildUnit<'a>,
+    settings: Settings<'a>,
+    options: &Options<'_>,
+) -> Result<(Built<'a>, Option<Digest>)> {
+    if options.incremental
+        && let Some(kept) = Incremental::open(gctx, unit, settings)?
+    {
+        let (engine, image) = kept.image(&unit.stages.sdk())?;
+        return Ok((Built { engine, image, kept: Some(kept) }, None));
+    }
+    let mut builder = Builder::new(gctx, unit, Settings { exact: options.record, ..settings })?;
+    let image = builder.runnable(&Stage::Build, Part::Whole)?;
+    let mut compiled = None;
+    if options.record {
+        unit.check_files(gctx.workspace)?;
+        compiled = builder.stored_compiled()?;
+    }
+    Ok((Built { engine: builder.engine, image, kept: None }, compiled))
+}
+
+/// Tells the registry that a suite has passed, and on which image of `compiled` if that is known.
+pub(super) fn record(
+    gctx: &GlobalContext<'_>,
+    unit: &BuildUnit<'_>,
+    suite: &Name,
+    compiled: Option<Digest>,
+) -> Result<()> {
+    let tags = compiled.map(|compiled| unit.tested(suite, compiled)).into_iter().chain([unit.passed(suite)]);
+    tags.into_iter().try_for_each(|tag| gctx.stores.record(Place::Registry, &tag))
 }
 
 pub(super) fn no_toolkit(engine: Engine) -> String {
@@ -107,52 +174,54 @@ pub(super) fn resources<'a>(unit: &BuildUnit<'_>, suite: &'a TestSuite, gpus: Op
         gpus: gpus.map(|gpus| gpus.take(suite.gpus)).unwrap_or_default(),
         capabilities: capabilities(unit.variant, Some(&suite.env)),
         shm: suite.shm.as_deref(),
+        folders: Vec::new(),
     }
 }
 
-fn run(
-    gctx: &GlobalContext<'_>,
-    engine: Engine,
-    image: &str,
-    (name, suite): (&Name, &TestSuite),
-    resources: Resources<'_>,
-    options: &Options<'_>,
-) -> Result<SuiteResult> {
-    gctx.say(&format!("Running the suite {name}"));
-    let command = [&["envgen-suite".to_owned(), name.to_string()], options.args].concat();
-    // An earlier run's outputs go even if this one has none.
-    let has_outputs = !suite.outputs.is_empty() || options.outputs.join(&**name).is_dir();
-    let scratch = has_outputs.then(|| gctx.cache.scratch()).transpose()?;
-    let outputs = scratch.as_ref().map(|scratch| scratch.path().join(&**name));
-    let run = Run { image, command: &command, resources, outputs: outputs.as_deref(), ..Run::default() };
+/// A suite that is to run.
+struct Due<'a> {
+    name: &'a Name,
+    suite: &'a TestSuite,
+    command: Vec<String>,
+    /// A scratch folder, and the one in it that gets the suite's outputs.
+    outputs: Option<(TempDir, PathBuf)>,
+}
 
-    let (started, mut output) = (Instant::now(), String::new());
-    let status = engine.run(&run, |line| {
-        (gctx.progress)(Event::Output(line));
-        output.extend([line, "\n"]);
-        if output.len() > 2 * KEPT_OUTPUT {
-            output.drain(..output.ceil_char_boundary(output.len() - KEPT_OUTPUT));
-        }
-        Ok(())
-    })?;
-    let seconds = started.elapsed().as_secs_f64();
-    if let Some(scratch) = &scratch {
-        for pattern in suite.outputs.iter().filter(|pattern| !matches_any(&scratch.path().join(&**name), pattern)) {
-            gctx.warn(&format!("`{pattern}` in the `outputs` of the suite {name} matches nothing"));
-        }
-        export(scratch.path(), options.outputs, Leftovers::Remove, gctx.progress)?;
+impl<'a> Due<'a> {
+    fn new(gctx: &GlobalContext<'_>, name: &'a Name, suite: &'a TestSuite, options: &Options<'_>) -> Result<Self> {
+        // An earlier run's outputs go even if this one has none.
+        let has_outputs = !suite.outputs.is_empty() || options.outputs.join(&**name).is_dir();
+        let outputs = has_outputs.then(|| gctx.cache.scratch()).transpose()?.map(|scratch| {
+            let folder = scratch.path().join(&**name);
+            (scratch, folder)
+        });
+        Ok(Self {
+            name,
+            suite,
+            command: [&["envgen-suite".to_owned(), name.to_string()], options.args].concat(),
+            outputs,
+        })
     }
-    let reason = match status {
-        Some(0) => None,
-        Some(124 | 137) if suite.timeout > 0 && seconds >= f64::from(suite.timeout) => {
-            Some(format!("timed out after {} s", suite.timeout))
+
+    fn export_outputs(&self, gctx: &GlobalContext<'_>, to: &Path) -> Result<()> {
+        let Some((scratch, folder)) = &self.outputs else { return Ok(()) };
+        for pattern in self.suite.outputs.iter().filter(|pattern| !matches_any(folder, pattern)) {
+            gctx.warn(&format!("`{pattern}` in the `outputs` of the suite {} matches nothing", self.name));
         }
-        Some(code) => Some(format!("exit status {code}")),
-        None => Some("ended by a signal".to_owned()),
-    };
-    if reason.is_some() && suite.gpus > 0 && !engine.can_pass_gpus() {
-        gctx.warn(&no_toolkit(engine));
+        export(scratch.path(), to, Leftovers::Remove, gctx.progress)
     }
-    let outcome = if reason.is_some() { Outcome::Failed } else { Outcome::Passed };
-    Ok(SuiteResult { name: name.clone(), outcome, reason, seconds, output })
+
+    fn result(&self, status: Option<i32>, seconds: f64, output: String) -> SuiteResult {
+        let timeout = self.suite.timeout;
+        let reason = match status {
+            Some(0) => None,
+            Some(124 | 137) if timeout > 0 && seconds >= f64::from(timeout) => {
+                Some(format!("timed out after {timeout} s"))
+            }
+            Some(code) => Some(format!("exit status {code}")),
+            None => Some("ended by a signal".to_owned()),
+        };
+        let outcome = if reason.is_some() { Outcome::Failed } else { Outcome::Passed };
+        SuiteResult { name: self.name.clone(), outcome, reason, seconds, output }
+    }
 }

@@ -20,7 +20,7 @@ struct Consumed<'a> {
     settings: BTreeMap<&'a str, &'a str>,
     parts: BTreeMap<&'a str, Vec<Vec<u8>>>,
     variables: BTreeMap<&'a str, Vec<Vec<u8>>>,
-    tree: Option<Digest>,
+    trees: BTreeSet<Digest>,
 }
 
 /// A new key moves a prefix. That follows from a change, and is none itself.
@@ -79,7 +79,7 @@ impl<'a> Consumed<'a> {
                 }
             }
             Operation::Env(name, value) => self.variables.entry(name).or_default().push(without_keys(value.as_bytes())),
-            Operation::Project(tree) => self.tree = *tree,
+            Operation::Files { tree, .. } => self.trees.extend(*tree),
             _ => {}
         }
     }
@@ -110,7 +110,7 @@ pub fn explain(old: (&Stages<'_>, StageId), new: (&Stages<'_>, StageId), changed
         }
         reasons.push(reason);
     }
-    if a.tree != b.tree {
+    if a.trees != b.trees {
         reasons.push(match changed {
             [] => "the project's files changed".to_owned(),
             [_] | [_, _] => format!("{} changed", list(changed)),

@@ -17,11 +17,16 @@ use crate::types::platform::Platform;
 use crate::types::version::Version;
 
 /// What is left to do for one environment.
+#[derive(Default)]
 pub struct Todo {
     /// Each after those that it builds on.
     pub stages: Vec<Stage>,
     pub suites: Vec<Name>,
+    /// Whether `runtime` and `artifacts` have yet to be tried.
+    pub ship: bool,
     pub publish: bool,
+    /// Whether that is more than `dev`.
+    pub publishes_project: bool,
 }
 
 /// One variant at an earlier commit.
@@ -145,9 +150,10 @@ impl Plan {
                     (step.name, step.version) = (Some(name.clone()), Some(variant.package(name).version.clone()));
                     &mut self.packages
                 }
-                Stage::Dev => &mut self.environments,
-                _ if variant.environment.project.is_some() => &mut self.projects,
-                _ => continue,
+                Stage::Sdk | Stage::Dev => &mut self.environments,
+                // Adding the suites takes a job, but no time to speak of.
+                Stage::Build => continue,
+                _ => &mut self.projects,
             };
             match listed {
                 None => {
@@ -166,7 +172,7 @@ impl Plan {
             let step = step(&Stage::Build, stages.suite_key(name), reason);
             self.suites.push(Step { name: Some(name.clone()), job: job.testing(variant, [name]), ..step });
         }
-        self.jobs.build.extend((!todo.stages.is_empty()).then(|| job.clone()));
+        self.jobs.build.extend((!todo.stages.is_empty() || todo.publishes_project).then(|| job.clone()));
         self.jobs.test.extend((!todo.suites.is_empty()).then(|| job.testing(variant, &todo.suites)));
         self.jobs.publish.extend(todo.publish.then_some(job));
     }

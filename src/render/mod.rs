@@ -1,6 +1,7 @@
 //! The files that envgen writes: derivations as a Dockerfile or an install script, pipelines, reports and starters.
 
 pub mod ci;
+pub mod devcontainer;
 pub mod dockerfile;
 mod fetch_list;
 mod heredoc;

@@ -73,7 +73,7 @@ impl<'a> LockedVariant<'a> {
             let set = &self.lock.conda_sets[id];
             let (specs, to_run) = match role {
                 Role::Libraries => (&own.installed, &own.to_run),
-                Role::Tools if package.is_some() => continue,
+                Role::Repair | Role::Tools if package.is_some() => continue,
                 Role::Python if self.wheels(package.map(|package| &package.name)).is_none() => continue,
                 _ => (&set.question.requests, &BTreeSet::new()),
             };
@@ -82,7 +82,7 @@ impl<'a> LockedVariant<'a> {
             let to_run = closure(&set.packages, to_run.iter().map(Spec::name), |_| false);
             let found = CondaEnvironment { role, set, asked, packages, to_run };
             let has = |deb: &String| {
-                self.lock.installed(package.map_or(&environment.dev, |package| &package.debs)).contains_key(&**deb)
+                self.lock.installed(package.map_or(&environment.sdk, |package| &package.debs)).contains_key(&**deb)
             };
             if !found.packages.is_empty() && found.layout().beside.iter().all(has) {
                 environments.push(found);

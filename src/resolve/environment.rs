@@ -31,9 +31,11 @@ pub const PROJECT_PREFIX: &str = "/opt/project";
 pub type Variables = BTreeMap<Variable, Prefixed>;
 
 pub struct Environment {
-    /// The deb sets that provide busybox, curl and `dev`.
+    /// The deb sets that provide busybox and curl.
     pub seed: String,
     pub downloader: String,
+    /// The deb set that the project is built on, and the one that adds `apt.dev` to it. They can be the same.
+    pub sdk: String,
     pub dev: String,
     /// The deb set whose tools unpack a base that busybox cannot.
     pub unpacker: Option<String>,
@@ -179,6 +181,8 @@ pub struct Project {
     pub install: Option<Script>,
     /// What its build is told, if it asks.
     pub version: Option<String>,
+    /// The deb set that has ccache, if the project asks for it.
+    pub compiler_cache: Option<String>,
     /// The deb set of `runtime`.
     pub debs: String,
     pub runtime: Runtime,

@@ -148,6 +148,7 @@ impl<'a> LockedVariant<'a> {
         let own = project.iter().flat_map(|project| {
             [&project.debs, &project.artifacts.tools]
                 .into_iter()
+                .chain(&project.compiler_cache)
                 .chain(project.python.iter().map(|python| &python.debs))
         });
         let tops = packages

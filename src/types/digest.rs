@@ -40,6 +40,10 @@ impl Digest {
         Self::of(bytes)
     }
 
+    pub fn as_bytes(&self) -> &[u8; 32] {
+        &self.0
+    }
+
     /// Spreads digests evenly over `0..count`.
     pub fn modulo(&self, count: usize) -> usize {
         usize::from(u16::from_be_bytes([self.0[0], self.0[1]])) % count
@@ -108,6 +112,12 @@ impl io::Write for Hasher {
 
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
+    }
+}
+
+impl From<[u8; 32]> for Digest {
+    fn from(bytes: [u8; 32]) -> Self {
+        Self(bytes)
     }
 }
 

@@ -7,6 +7,9 @@ const STAND_INS: u32 = 0x10_ff00;
 
 /// Each byte that is not UTF-8 becomes a [stand-in](is_stand_in).
 pub fn lossless(bytes: &[u8]) -> String {
+    if bytes.is_ascii() {
+        return str::from_utf8(bytes).unwrap_or_default().to_owned();
+    }
     let stand_in = |byte: &u8| char::from_u32(STAND_INS + u32::from(*byte)).unwrap_or_default();
     let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
@@ -29,7 +32,7 @@ pub fn is_stand_in(c: char) -> bool {
 
 /// The bytes that [`lossless`] was given.
 pub fn original(text: &str) -> Cow<'_, [u8]> {
-    if !text.contains(is_stand_in) {
+    if text.is_ascii() || !text.contains(is_stand_in) {
         return text.as_bytes().into();
     }
     let bytes = |c: char| if is_stand_in(c) { vec![c as u8] } else { c.to_string().into_bytes() };

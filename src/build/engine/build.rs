@@ -10,7 +10,7 @@ use rustix::process::Signal;
 
 use super::log::{Failure, Follower};
 use super::{Engine, stream};
-use crate::build::store::LocalImage;
+use crate::build::store::{Export, Format, LocalImage};
 use crate::derivation::model::SOURCE_DATE_EPOCH;
 use crate::host::progress::{Event, Progress};
 use crate::render::dockerfile::CACHE_CONTEXT;
@@ -21,9 +21,6 @@ use crate::types::platform::Platform;
 /// For a fault of BuildKit's own. It keeps what it has built, so another try is short.
 const TRIES: u32 = 4;
 
-/// Docker reads zstd only from 23 on. At gzip's usual level, compressing takes longer than installing prebuilt packages.
-const COMPRESSION: &str = "compression=gzip,compression-level=1";
-
 pub struct Build<'a> {
     pub dockerfile: &'a str,
     pub context: &'a Path,
@@ -32,7 +29,6 @@ pub struct Build<'a> {
     pub prebuilt: Vec<&'a LocalImage>,
     pub platform: Platform,
     pub target: &'a str,
-    pub output: Output<'a>,
     pub builder: Option<&'a str>,
     pub jobs: Option<u32>,
     pub no_cache: bool,
@@ -49,10 +45,12 @@ pub struct Build<'a> {
 pub enum Output<'a> {
     /// Into the engine's own store, under this tag. That is quick, but Docker leaves the files' times as they are.
     Tag(&'a str),
-    /// Into this folder as an OCI layout, reproducibly.
-    Layout(&'a Path),
+    /// As an image in a folder.
+    Export(&'a Export<'a>),
     /// The stage's files, into this folder.
     Files(&'a Path),
+    /// The stage is built for what it does to the engine's caches.
+    Nothing,
 }
 
 pub fn prebuilt_name(image: &LocalImage) -> String {
@@ -66,15 +64,17 @@ pub(super) fn csv(key: &str, folder: &Path) -> String {
 }
 
 impl Engine {
-    pub fn build(self, build: &Build<'_>, progress: Progress<'_>) -> Result<()> {
+    /// Returns how an export is laid out.
+    pub fn build(self, build: &Build<'_>, output: Output<'_>, progress: Progress<'_>) -> Result<Format> {
         let scratch = tempfile::tempdir()?;
         let unique = Digest::of_path(scratch.path()).short();
         // Without layouts, what a build starts from is loaded into the engine's store first, and its result saved from there.
-        let moves_images = !build.prebuilt.is_empty() || matches!(build.output, Output::Layout(_));
+        let moves_images = !build.prebuilt.is_empty() || matches!(output, Output::Export(_));
         let has_layouts = moves_images && self.has_layouts(build.builder);
         let passing = format!("localhost/envgen/export:{unique}");
-        let (output, saved) = match build.output {
-            Output::Layout(folder) if !has_layouts => (Output::Tag(&passing), Some(folder)),
+        let (output, saved) = match output {
+            Output::Export(export) if !has_layouts => (Output::Tag(&passing), Some(export.folder())),
+            Output::Export(export) => export.spare_known_layers().map(|()| (output, None))?,
             output => (output, None),
         };
         let mut flags = Vec::new();
@@ -120,7 +120,7 @@ impl Engine {
             }
             progress(Event::Status("BuildKit has stopped on a fault of its own, so it is asked again"));
         }
-        saved.map_or(Ok(()), |folder| self.save(&passing, &build.prebuilt, folder))
+        saved.map_or(Ok(Format::OciLayout), |folder| self.save(&passing, &folder))
     }
 
     /// Whether its builder reads and writes OCI layouts. Only BuildKit does, and not on Docker's classic image store.
@@ -157,18 +157,18 @@ impl Engine {
         match output {
             Output::Tag(tag) => command
                 .arg(format!("--tag={tag}"))
-                .args((self == Self::Docker).then(|| format!("--output=type=docker,{COMPRESSION}"))),
+                .args((self == Self::Docker).then_some("--output=type=docker,compression=uncompressed")),
+            Output::Nothing => command.args((self == Self::Docker).then_some("--output=type=cacheonly")),
             Output::Files(folder) => command.arg(format!("--output=type=local,{}", csv("dest", folder))),
-            // Without force, a layer that is compressed in another way stays so.
-            Output::Layout(folder) => command.arg(format!(
-                "--output=type=oci,tar=false,rewrite-timestamp=true,{COMPRESSION},force-compression=true,{}",
-                csv("dest", folder)
-            )),
+            // Told to rewrite times or to compress, BuildKit would do that to every layer, at each export.
+            Output::Export(export) => command
+                .arg(format!("--output=type=oci,tar=false,compression=uncompressed,{}", csv("dest", &export.folder()))),
         };
         command.arg("--file").arg(dockerfile).arg(format!("--target={}", build.target));
         command.arg(format!("--platform={}", build.platform));
         command.arg(format!("--build-context={CACHE_CONTEXT}={}", build.downloads.display()));
-        command.args(build.no_cache.then_some("--no-cache"));
+        // For BuildKit the flag would also empty the compiler cache, and a perturbed build shares no step anyway.
+        command.args((build.no_cache && !(self == Self::Docker && build.perturb_host)).then_some("--no-cache"));
         if let Some(jobs) = build.jobs {
             fs::write(scratch.join("jobs"), jobs.to_string())?;
             command.arg(format!("--secret=id=jobs,src={}", scratch.join("jobs").display()));

@@ -1,10 +1,7 @@
 //! Hands the terminal to a container.
 
 use std::io::{self, IsTerminal as _};
-use std::path::Path;
 
-use super::build::csv;
-use super::container::UNLABELLED;
 use super::{Engine, Resources};
 use crate::host::process::Logged as _;
 use crate::types::error::Result;
@@ -13,8 +10,8 @@ use crate::types::error::Result;
 pub struct Enter<'a> {
     pub image: &'a str,
     pub command: Vec<String>,
-    /// A folder of this machine, which becomes `/src` and the place to start in.
-    pub folder: Option<&'a Path>,
+    /// The folder to start in.
+    pub start: Option<&'a str>,
     /// The user and the group, in place of root.
     pub user: Option<(u32, u32)>,
     pub resources: Resources<'a>,
@@ -29,9 +26,6 @@ impl Engine {
         if enter.debug {
             creating.extend(["--cap-add=SYS_PTRACE", "--security-opt=seccomp=unconfined"].map(str::to_owned));
         }
-        if enter.folder.is_some() && !creating.iter().any(|flag| flag == UNLABELLED) {
-            creating.push(UNLABELLED.to_owned());
-        }
         // Without a network, Docker gives the host name no address, and a user who is not root cannot add one.
         if self == Self::Docker {
             creating.extend(["--hostname=envgen", "--add-host=envgen:127.0.0.1"].map(str::to_owned));
@@ -39,13 +33,9 @@ impl Engine {
         let mut running = vec!["--network=none".to_owned()];
         running.extend((self != Self::Buildah).then(|| "--interactive".to_owned()));
         running.extend((io::stdin().is_terminal() && io::stdout().is_terminal()).then(|| "--tty".to_owned()));
-        if let Some(folder) = enter.folder {
-            running.extend(match self {
-                // Its --mount throws away what is written.
-                Self::Buildah => [format!("--volume={}:/src", folder.display()), "--workingdir=/src".to_owned()],
-                _ => [format!("--mount=type=bind,{},target=/src", csv("source", folder)), "--workdir=/src".to_owned()],
-            });
-        }
+        running.extend(self.mounting(&enter.resources));
+        let flag = if self == Self::Buildah { "--workingdir" } else { "--workdir" };
+        running.extend(enter.start.map(|folder| format!("{flag}={folder}")));
         // Without root, buildah, podman and a rootless Docker map the container's root to the user.
         if let Some((user, group)) = enter.user
             && self.runs_as_root()
@@ -53,8 +43,9 @@ impl Engine {
             running.extend([format!("--user={user}:{group}"), "--env=HOME=/tmp".to_owned()]);
         }
 
-        let status =
-            self.run_once(enter.image, &creating, &running, |command| command.args(&enter.command).logged().status())?;
+        let status = self.run_once(enter.image, &creating, &running, |mut command| {
+            Ok(command.args(&enter.command).logged().status()?)
+        })?;
         Ok(status.code())
     }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 use super::{Engine, answer};
-use crate::build::store::{LocalImage, saved_to_layout};
+use crate::build::store::{Format, LocalImage};
 use crate::host::process::Logged as _;
 use crate::types::error::{Error, Result};
 use crate::types::text::decode;
@@ -44,21 +44,20 @@ impl Engine {
         Ok(written.unwrap_or(Ok(()))?)
     }
 
-    /// Writes an OCI layout of an image that was built on these, and takes its tag away.
-    pub(super) fn save(self, tag: &str, built_on: &[&LocalImage], folder: &Path) -> Result<()> {
+    /// Writes an image into a folder, uncompressed, and takes its tag away.
+    pub(super) fn save(self, tag: &str, folder: &Path) -> Result<Format> {
         if self != Self::Docker {
-            let to = format!("oci:{}", folder.display());
-            self.tell(&["push", "--quiet", "--compression-format=gzip", "--force-compression", tag, &to])?;
+            self.tell(&["push", "--quiet", tag, &format!("dir:{}", folder.display())])?;
             // Removing an image's last name would remove its layers from the build cache too.
             let id = self.image_id(tag).unwrap_or_default();
             self.tag(tag, &format!("localhost/envgen/export:{}", id.get(..16).unwrap_or("last")))?;
-            return self.tell(&["rmi", tag]).map(drop);
+            return self.tell(&["rmi", tag]).map(|_| Format::Directory);
         }
-        let (saved, mut command) = (tempfile::tempdir_in(folder)?, Command::new(self.program()));
+        let mut command = Command::new(self.program());
         let mut child = command.args(["save", tag]).stdout(Stdio::piped()).stderr(Stdio::piped()).logged().spawn()?;
         let unpacked = child.stdout.take().map_or(Ok(()), |stdout| {
             let mut archive = tar::Archive::new(BufReader::with_capacity(1 << 20, stdout));
-            archive.unpack(saved.path())?;
+            archive.unpack(folder)?;
             io::copy(&mut archive.into_inner(), &mut io::sink()).map(drop)
         });
         let output = child.wait_with_output()?;
@@ -67,6 +66,6 @@ impl Engine {
         if !output.status.success() {
             return Err(Error::failed("docker save failed").note(decode(&output.stderr).trim()));
         }
-        saved_to_layout(saved.path(), built_on, folder)
+        Ok(Format::DockerArchive)
     }
 }

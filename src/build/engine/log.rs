@@ -89,7 +89,7 @@ struct Buildah {
 fn greeting(stage: &str) -> Option<String> {
     match stage.strip_prefix("pkg-") {
         Some(package) => Some(format!("envgen: building {package} ")),
-        None => (stage == "build").then(|| "envgen: project compile".to_owned()),
+        None => (stage == "compiled").then(|| "envgen: project compile".to_owned()),
     }
 }
 

@@ -23,7 +23,7 @@ pub use self::enter::Enter;
 pub use self::gpu::{Gpus, TOOLKIT_HELP, gpu_cards};
 pub use self::interrupt::pass_on_interrupt;
 pub use self::log::Failure;
-pub use self::run::Run;
+pub use self::run::{Run, Step};
 pub use self::secrets::Secrets;
 use self::stream::stream;
 use crate::host::process::Logged as _;

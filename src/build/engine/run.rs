@@ -24,7 +24,33 @@ pub struct Run<'a> {
     pub outputs: Option<&'a Path>,
 }
 
+/// What happens to a command.
+pub enum Step<'a> {
+    Begun,
+    Line(&'a str),
+    /// With its exit status, unless a signal has ended it.
+    Ended(Option<i32>),
+}
+
 impl Engine {
+    /// Like [`Self::run`], in one request to an engine on this machine. The command is asked to stop, and not killed.
+    pub fn run_here(
+        self,
+        image: &str,
+        words: &[String],
+        resources: &Resources<'_>,
+        each: impl FnMut(&str) -> io::Result<()>,
+    ) -> Result<Option<i32>> {
+        let mut running = vec!["--network=none".to_owned()];
+        running.extend((self != Self::Buildah).then(|| "--log-driver=none".to_owned()));
+        running.extend(self.mounting(resources));
+        let status = self.run_once(image, &self.creating(image, resources), &running, |mut command| {
+            command.args(words);
+            stream(command, None, Signal::TERM, each)
+        });
+        Ok(status?.code())
+    }
+
     /// Returns the command's exit status, or `None` if a signal ended it.
     pub fn run(self, run: &Run<'_>, each: impl FnMut(&str) -> io::Result<()>) -> Result<Option<i32>> {
         let complain = |why: String| Error::failed(format!("{} cannot run {}", self.program(), run.image)).note(why);

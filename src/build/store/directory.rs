@@ -2,12 +2,14 @@
 //!
 //! It has a file for each tag and no index, so that the folders of two jobs merge by being copied over each other.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;
+use walkdir::WalkDir;
 
 use super::{CacheTag, Store};
-use crate::ecosystem::oci::Descriptor;
+use crate::ecosystem::oci::{Descriptor, Manifest};
 use crate::host::cache::{Cache, copy_atomically, write_atomically};
 use crate::host::workspace::unless_missing;
 use crate::types::error::Result;
@@ -24,6 +26,20 @@ impl DirectoryStore<'_> {
 
     fn blob(&self, blob: &Descriptor) -> PathBuf {
         self.folder.join("blobs").join(blob.digest.to_string())
+    }
+
+    pub fn retain(&self, tags: &[CacheTag]) -> Result<()> {
+        let mut kept = BTreeSet::new();
+        for tag in tags {
+            let manifest: Option<Manifest> = self.manifest(tag)?.and_then(|bytes| serde_json::from_slice(&bytes).ok());
+            kept.extend(manifest.iter().flat_map(Manifest::blobs).map(|blob| self.blob(blob)).chain([self.tag(tag)]));
+        }
+        for entry in ["tags", "blobs"].into_iter().flat_map(|name| WalkDir::new(self.folder.join(name))).flatten() {
+            if entry.file_type().is_file() && !kept.contains(entry.path()) {
+                fs::remove_file(entry.path())?;
+            }
+        }
+        Ok(())
     }
 }
 

@@ -4,11 +4,10 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use fs_err as fs;
-use serde::de::DeserializeOwned;
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::ecosystem::oci::{Descriptor, Entry, Index, MANIFEST, Manifest, walk_layer, with_key};
+use crate::ecosystem::oci::{Descriptor, Entry, MANIFEST, Manifest, walk_layer};
 use crate::types::digest::Digest;
 use crate::types::error::{Error, Result};
 
@@ -41,36 +40,7 @@ pub(super) fn index(manifest: &[u8], tag: Option<&str>) -> String {
     json!({ "schemaVersion": 2, "manifests": [entry] }).to_string()
 }
 
-/// Makes a layout of a folder that has a manifest's blobs.
-pub(super) fn finish(folder: &Path, manifest: &[u8]) -> Result<()> {
-    fs::write(blob(folder, &Digest::of(manifest)), manifest)?;
-    fs::write(folder.join(VERSION.0), VERSION.1)?;
-    Ok(fs::write(folder.join("index.json"), index(manifest, None))?)
-}
-
-pub(super) fn parse<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    serde_json::from_slice(&fs::read(path)?).map_err(|error| unreadable(&error.to_string()))
-}
-
-pub(super) fn unreadable(why: &str) -> Error {
-    Error::failed(format!("the image that the engine exported cannot be read: {why}")).help("try another --engine")
-}
-
 impl LocalImage {
-    /// Takes over the layout that an engine has exported, and labels its image with a key.
-    pub fn exported(folder: TempDir, key: Digest) -> Result<Self> {
-        let mut path = folder.path().join("index.json");
-        while let Ok(Index { manifests }) = parse(&path) {
-            path = blob(folder.path(), &manifests.first().ok_or_else(|| unreadable("its index is empty"))?.digest);
-        }
-        let mut manifest: Manifest = parse(&path)?;
-        let config = with_key(&fs::read(blob(folder.path(), &manifest.config.digest))?, key);
-        let config = config.ok_or_else(|| unreadable("its configuration is not a JSON object"))?;
-        manifest.config = Descriptor::of(&manifest.config.media_type, &config);
-        fs::write(blob(folder.path(), &manifest.config.digest), config)?;
-        Self::new(folder, manifest.to_bytes(), manifest)
-    }
-
     /// Links to blobs that are in `files`, each under its digest.
     pub fn linked(folder: TempDir, bytes: Vec<u8>, manifest: Manifest, files: &Path) -> Result<Self> {
         fs::create_dir_all(folder.path().join("blobs/sha256"))?;
@@ -83,8 +53,11 @@ impl LocalImage {
         Self::new(folder, bytes, manifest)
     }
 
-    fn new(folder: TempDir, bytes: Vec<u8>, manifest: Manifest) -> Result<Self> {
-        finish(folder.path(), &bytes)?;
+    /// Makes a layout of a folder that has the manifest's blobs.
+    pub(super) fn new(folder: TempDir, bytes: Vec<u8>, manifest: Manifest) -> Result<Self> {
+        fs::write(blob(folder.path(), &Digest::of(&bytes)), &bytes)?;
+        fs::write(folder.path().join(VERSION.0), VERSION.1)?;
+        fs::write(folder.path().join("index.json"), index(&bytes, None))?;
         Ok(Self { manifest, bytes, folder })
     }
 

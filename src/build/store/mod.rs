@@ -5,10 +5,14 @@
 
 mod directory;
 mod docker_archive;
+mod export;
+mod layers;
 mod layout;
 mod registry;
 mod tag;
+mod upload;
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
@@ -18,7 +22,7 @@ use log::debug;
 use serde_json::json;
 
 use self::directory::DirectoryStore;
-pub use self::docker_archive::saved_to_layout;
+pub use self::export::{Export, Format};
 pub use self::layout::LocalImage;
 use self::registry::Registry;
 pub use self::tag::{CACHE, CacheTag};
@@ -33,8 +37,15 @@ use crate::types::namespace::Namespace;
 
 const MAX_CONFIG: u64 = 16 << 20;
 
+/// The layer of a record. Some registries refuse an image that has none.
+pub const EMPTY_TAR: [u8; 1024] = [0; 1024];
+
 trait Store: Sync {
     fn manifest(&self, tag: &CacheTag) -> Result<Option<Vec<u8>>>;
+    /// The digest of that manifest.
+    fn digest(&self, tag: &CacheTag) -> Result<Option<Digest>> {
+        Ok(self.manifest(tag)?.map(Digest::of))
+    }
     fn has_blob(&self, repository: &str, blob: &Descriptor) -> Result<bool>;
     /// Puts it into the cache, checked. `false` if it is not there.
     fn get_blob(&self, repository: &str, blob: &Descriptor) -> Result<bool>;
@@ -57,6 +68,13 @@ impl fmt::Display for Place {
     }
 }
 
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Scrutiny {
+    /// A tag that names its key is taken at its word, unless its manifest is at hand: Docker Hub counts reading one as a pull.
+    Glance,
+    Thorough,
+}
+
 /// An image that carries the key of its tag.
 pub struct Found {
     tag: CacheTag,
@@ -69,6 +87,19 @@ impl Found {
     pub fn digest(&self) -> Digest {
         Digest::of(&self.bytes)
     }
+
+    pub fn is_built_on(&self, other: &Self) -> bool {
+        self.manifest.layers.starts_with(&other.manifest.layers)
+    }
+}
+
+/// An image that is only there to carry a key, and perhaps one tar file. Returns its manifest and its configuration.
+fn carrier(key: Digest, layer: Digest, size: u64) -> (Manifest, Vec<u8>) {
+    let rootfs = json!({ "type": "layers", "diff_ids": [format!("sha256:{layer}")] });
+    let config = json!({ "architecture": "unknown", "os": "unknown", "rootfs": rootfs }).to_string();
+    let config = with_key(config.as_bytes(), key).unwrap_or_default();
+    let layer = Descriptor { media_type: "application/vnd.oci.image.layer.v1.tar".to_owned(), digest: layer, size };
+    (Manifest { config: Descriptor::of(CONFIG, &config), layers: vec![layer] }, config)
 }
 
 pub struct Stores<'a> {
@@ -124,6 +155,35 @@ impl<'a> Stores<'a> {
         self.registry.as_ref().is_some_and(Registry::is_hidden)
     }
 
+    /// Whether anybody can read a repository that only some can write to.
+    pub fn is_public(&self, repository: &str) -> Result<bool> {
+        if !self.registry()?.has_credential() {
+            return Ok(false);
+        }
+        // Some registries make a repository at its first push, and make it public.
+        let probe = CacheTag::probe(repository);
+        self.record(Place::Registry, &probe)?;
+        self.registry()?.shows_to_anybody(&probe)
+    }
+
+    /// The digest of what has the tag's key.
+    pub fn has(&self, tag: &CacheTag, scrutiny: Scrutiny) -> Result<Option<Digest>> {
+        let record = Digest::of(carrier(tag.key, Digest::of(EMPTY_TAR), EMPTY_TAR.len() as u64).0.to_bytes());
+        for (place, store) in self.all() {
+            let Some(digest) = store.digest(tag)? else {
+                debug!("{place} {tag}: miss");
+                continue;
+            };
+            let is_trusted = scrutiny == Scrutiny::Glance && place == Place::Registry && tag.is_by_key();
+            if digest == record || is_trusted && !self.cache.has(&digest, false)? {
+                debug!("{place} {tag}: hit, sha256:{digest}");
+                return Ok(Some(digest));
+            }
+            return Ok(self.find(tag)?.as_ref().map(Found::digest));
+        }
+        Ok(None)
+    }
+
     /// An image that carries the tag's key, and lacks no blob.
     pub fn find(&self, tag: &CacheTag) -> Result<Option<Found>> {
         for (place, store) in self.all() {
@@ -151,7 +211,7 @@ impl<'a> Stores<'a> {
 
     /// The digest of whatever the registry has under the tag.
     pub fn digest(&self, tag: &CacheTag) -> Result<Option<Digest>> {
-        Ok(self.registry()?.manifest(tag)?.map(Digest::of))
+        self.registry()?.digest(tag)
     }
 
     /// The key that is carried by whatever the registry has under the tag.
@@ -174,13 +234,17 @@ impl<'a> Stores<'a> {
         })
     }
 
-    /// What a place lacks of an image. The directory need not have what the registry's cache has.
+    /// What a place lacks of an image. The directory need not have what the registry has.
     fn missing_blobs<'m>(&self, place: Place, tag: &CacheTag, manifest: &'m Manifest) -> Result<Vec<&'m Descriptor>> {
         let (store, missing) = (self.store(place)?, Mutex::new(Vec::new()));
         let beside = if place == Place::Directory { self.registry.as_ref() } else { None };
         for_each(&manifest.blobs().collect::<Vec<_>>(), |blob| {
             if !store.has_blob(&tag.repository, blob)?
-                && !beside.is_some_and(|registry| registry.has_blob(CACHE, blob).unwrap_or(false))
+                && !beside.is_some_and(|registry| {
+                    BTreeSet::from([CACHE, &tag.repository])
+                        .iter()
+                        .any(|name| registry.has_blob(name, blob).unwrap_or(false))
+                })
             {
                 missing.lock().unwrap_or_else(PoisonError::into_inner).push(*blob);
             }
@@ -189,7 +253,7 @@ impl<'a> Stores<'a> {
         Ok(missing.into_inner().unwrap_or_else(PoisonError::into_inner))
     }
 
-    /// The directory leaves out what the registry's cache has, so every store is asked.
+    /// The directory leaves out what the registry has, so every store is asked.
     fn get_blob(&self, tag: &CacheTag, blob: &Descriptor) -> Result<bool> {
         if self.cache.has(&blob.digest, false)? {
             return Ok(true);
@@ -220,19 +284,23 @@ impl<'a> Stores<'a> {
 
     /// Puts an image with no files there.
     pub fn record(&self, place: Place, tag: &CacheTag) -> Result<()> {
-        // Some registries refuse an image without layers.
-        let layer = [0; 1024];
-        let rootfs = json!({ "type": "layers", "diff_ids": [format!("sha256:{}", Digest::of(layer))] });
-        let config = json!({ "architecture": "unknown", "os": "unknown", "rootfs": rootfs }).to_string();
-        let config = with_key(config.as_bytes(), tag.key).unwrap_or_default();
-        let manifest = Manifest {
-            config: Descriptor::of(CONFIG, &config),
-            layers: vec![Descriptor::of("application/vnd.oci.image.layer.v1.tar", &layer)],
-        };
-        let files = self.cache.scratch()?;
-        for bytes in [&config[..], &layer] {
-            fs::write(files.path().join(Digest::of(bytes).to_string()), bytes)?;
-        }
-        self.put(place, tag, &LocalImage::linked(self.cache.scratch()?, manifest.to_bytes(), manifest, files.path())?)
+        let scratch = self.cache.scratch()?;
+        fs::write(scratch.path().join("layer"), EMPTY_TAR)?;
+        self.put_tar(place, tag, &scratch.path().join("layer"))
+    }
+
+    /// Puts an image there whose one layer is this file of the cache's file system.
+    pub fn put_tar(&self, place: Place, tag: &CacheTag, tar: &Path) -> Result<()> {
+        let (folder, digest) = (self.cache.scratch()?, Digest::of_reader(fs::File::open(tar)?)?);
+        let (manifest, config) = carrier(tag.key, digest, fs::metadata(tar)?.len());
+        fs::create_dir_all(folder.path().join("blobs/sha256"))?;
+        fs::write(layout::blob(folder.path(), &manifest.config.digest), config)?;
+        layout::link(tar, folder.path(), &digest)?;
+        self.put(place, tag, &LocalImage::new(folder, manifest.to_bytes(), manifest)?)
+    }
+
+    /// Leaves only these tags in the directory, and what they refer to.
+    pub fn hand_over_only(&self, tags: &[CacheTag]) -> Result<()> {
+        self.directory.iter().try_for_each(|directory| directory.retain(tags))
     }
 }

@@ -3,23 +3,21 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::{Mutex, OnceLock, PoisonError};
-use std::time::Duration;
 
 use fs_err as fs;
 use reqwest::StatusCode;
 use reqwest::blocking::Response;
-use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, LOCATION};
+use reqwest::header::CONTENT_TYPE;
 
+use super::upload::{self, Upload, succeeded};
 use super::{CACHE, CacheTag, Store};
 use crate::ecosystem::oci::{Descriptor, MANIFEST};
 use crate::host::progress::Event;
-use crate::net::http::{Failure, header, retrying};
+use crate::net::http::{Failure, retrying};
 use crate::net::{Fetcher, Session};
+use crate::types::digest::Digest;
 use crate::types::error::{Error, Result};
 use crate::types::namespace::Namespace;
-
-/// An upload is given up if it is slower than this many bytes a second.
-const SLOWEST: u64 = 100 << 10;
 
 const LOG_IN: &str = "run `docker login`, or set ENVGEN_REGISTRY_USERNAME and ENVGEN_REGISTRY_PASSWORD";
 
@@ -105,7 +103,7 @@ impl<'a> Registry<'a> {
         if writable.contains(repository) {
             return Ok(());
         }
-        let begin = || match retrying(|| succeeded(self.begin_upload(repository, "")?)) {
+        let begin = || match retrying(|| succeeded(upload::begin(&self.session, &self.fetcher.http, repository, "")?)) {
             // ECR can hang up on an upload to a repository that it lacks.
             Err(hang_up @ Failure::Transient(_)) => Err(self.why_missing(repository).unwrap_or(hang_up)),
             answer => answer,
@@ -130,20 +128,50 @@ impl<'a> Registry<'a> {
         succeeded(response.ok()?).err()
     }
 
-    fn begin_upload(&self, repository: &str, query: &str) -> Result<Response, Failure> {
-        let url = self.session.url(repository, &format!("blobs/uploads/{query}"))?;
-        self.session
-            .send(&self.fetcher.http, repository, &url, |client, url| Ok(client.post(url).header(CONTENT_LENGTH, 0)))
+    pub fn has_credential(&self) -> bool {
+        self.session.has_credential()
+    }
+
+    pub fn shows_to_anybody(&self, CacheTag { repository, tag, .. }: &CacheTag) -> Result<bool> {
+        let session = Session::anonymous(self.namespace.clone());
+        match self.ask(repository, || session.manifest_digest(&self.fetcher.http, repository, tag)) {
+            Err(failure) if failure.is_refusal() => Ok(false),
+            answer => Ok(answer.map_err(|failure| self.explain("read", repository, failure))?.is_some()),
+        }
+    }
+
+    fn head(&self, CacheTag { repository, tag, .. }: &CacheTag) -> Result<Option<Option<Digest>>> {
+        self.read(repository, || self.session.manifest_digest(&self.fetcher.http, repository, tag))
+    }
+
+    /// Docker Hub counts each of these requests as a pull, so the cache keeps what they bring.
+    fn download_manifest(&self, CacheTag { repository, tag, .. }: &CacheTag) -> Result<Option<Vec<u8>>> {
+        let bytes = self.read(repository, || self.session.manifest(&self.fetcher.http, repository, tag))?;
+        Ok(bytes.inspect(|bytes| self.remember(bytes)))
+    }
+
+    fn remember(&self, manifest: &[u8]) {
+        // A cache that cannot be written only costs requests.
+        let _ = self.fetcher.cache.import(manifest);
     }
 }
 
-fn succeeded(response: Response) -> Result<(), Failure> {
-    if response.status().is_success() { Ok(()) } else { Err(Session::failure(response)) }
-}
-
 impl Store for Registry<'_> {
-    fn manifest(&self, CacheTag { repository, tag, .. }: &CacheTag) -> Result<Option<Vec<u8>>> {
-        self.read(repository, || self.session.manifest(&self.fetcher.http, repository, tag))
+    fn manifest(&self, tag: &CacheTag) -> Result<Option<Vec<u8>>> {
+        match self.head(tag)? {
+            None => Ok(None),
+            Some(Some(digest)) if self.fetcher.cache.has(&digest, false)? => {
+                Ok(Some(fs::read(self.fetcher.cache.file(&digest))?))
+            }
+            Some(_) => self.download_manifest(tag),
+        }
+    }
+
+    fn digest(&self, tag: &CacheTag) -> Result<Option<Digest>> {
+        match self.head(tag)? {
+            Some(None) => Ok(self.download_manifest(tag)?.map(Digest::of)),
+            answer => Ok(answer.flatten()),
+        }
     }
 
     fn has_blob(&self, repository: &str, blob: &Descriptor) -> Result<bool> {
@@ -168,23 +196,16 @@ impl Store for Registry<'_> {
         if repository != CACHE && self.has_blob(CACHE, blob)? {
             query = format!("?mount=sha256:{}&from={}", blob.digest, self.namespace.repository(CACHE));
         }
-        self.write(repository, || {
-            let begun = self.begin_upload(repository, &query)?;
-            if begun.status() != StatusCode::ACCEPTED {
-                return Ok(begun);
-            }
-            let url = header(&begun, LOCATION).and_then(|location| begun.url().join(location).ok());
-            let mut url = url.ok_or_else(|| Failure::Final("it did not say where to upload".into()))?;
-            url.query_pairs_mut().append_pair("digest", &format!("sha256:{}", blob.digest));
-            self.session.send(&self.fetcher.http, repository, &url, |client, url| {
-                let request = client.put(url).header(CONTENT_TYPE, "application/octet-stream");
-                let request = request.timeout(Duration::from_secs(120 + blob.size / SLOWEST));
-                Ok(request.body(fs::File::open(path)?.into_parts().0))
-            })
-        })
+        let mut upload = Upload::new(&self.session, &self.fetcher.http, repository, blob, path, query);
+        // Each step has all tries of its own, so that a long upload outlasts many faults.
+        let mut step =
+            || self.ask(repository, || upload.step()).map_err(|failure| self.explain("push to", repository, failure));
+        while !step()? {}
+        Ok(())
     }
 
     fn put_manifest(&self, CacheTag { repository, tag, .. }: &CacheTag, bytes: &[u8]) -> Result<()> {
+        self.remember(bytes);
         self.write(repository, || {
             self.session.send(
                 &self.fetcher.http,

@@ -27,12 +27,29 @@ impl CacheTag {
 
     /// Where a build looks for a stage.
     pub fn of(image: &Name, stage: &Stage, key: Digest) -> Self {
-        Self::by_key(if stage.is_reusable() { CACHE } else { image }, stage, key)
+        // What is one image's `sdk` is the `dev` of one without tools.
+        let kind = if *stage == Stage::Sdk { &Stage::Dev } else { stage };
+        Self::by_key(if stage.is_reusable() { CACHE } else { image }, kind, key)
     }
 
     /// An empty image here says that the suite has passed.
     pub fn passed(suite: &Name, key: Digest) -> Self {
         Self::by_key(CACHE, format_args!("passed-{suite}"), key)
+    }
+
+    /// The same, and that it has run on the very image of `compiled` that has this digest.
+    pub fn tested(suite: &Name, key: Digest, compiled: Digest) -> Self {
+        Self::by_key(CACHE, format_args!("tested-{suite}"), Digest::of_document(&(key, compiled)))
+    }
+
+    /// One job's compiler cache, which is of use only on the `sdk` with this key.
+    pub fn compiler_cache(image: &Name, job: &str, key: Digest) -> Self {
+        Self { key, ..Self::by_key(image, "ccache", Digest::of(job)) }
+    }
+
+    /// An empty image here shows who can read the repository.
+    pub(super) fn probe(repository: &str) -> Self {
+        Self::by_key(repository, "probe", Digest::of(""))
     }
 
     /// An empty image here says that a step has been done: `compiled` or `shipped`.

@@ -31,18 +31,22 @@ pub fn absolute(path: &str) -> String {
     format!("/{}", path.trim_start_matches("./").trim_matches('/'))
 }
 
+pub fn decompressed<'a>(file: impl Read + 'a, media_type: &str) -> io::Result<Box<dyn Read + 'a>> {
+    let file = io::BufReader::new(file);
+    Ok(match media_type {
+        kind if kind.ends_with("zstd") => Box::new(zstd::Decoder::with_buffer(file)?),
+        kind if kind.ends_with("gzip") => Box::new(flate2::bufread::MultiGzDecoder::new(file)),
+        _ => Box::new(file),
+    })
+}
+
 /// Calls `each` for every entry of a layer.
 pub fn walk_layer(
     file: impl Read,
     media_type: &str,
     mut each: impl FnMut(Entry<'_>) -> io::Result<()>,
 ) -> io::Result<()> {
-    let file = io::BufReader::new(file);
-    let mut archive = tar::Archive::<Box<dyn Read>>::new(match media_type {
-        kind if kind.ends_with("zstd") => Box::new(zstd::Decoder::with_buffer(file)?),
-        kind if kind.ends_with("gzip") => Box::new(flate2::bufread::MultiGzDecoder::new(file)),
-        _ => Box::new(file),
-    });
+    let mut archive = tar::Archive::new(decompressed(file, media_type)?);
     for entry in archive.entries()? {
         let mut entry = entry?;
         let path = absolute(&verbatim(&entry.path_bytes()));

@@ -96,6 +96,12 @@ pub fn with_clamped_layers(config: &[u8], diff_ids: &[Digest], epoch: u64) -> Op
     config.insert("created".to_owned(), created.clone());
     for step in config.get_mut("history").and_then(Value::as_array_mut).into_iter().flatten() {
         step.as_object_mut()?.insert("created".to_owned(), created.clone());
+        // buildah notes a command's mounts, of which some are in no key.
+        if let Some(Value::String(command)) = step.get_mut("created_by")
+            && let Some(start) = command.find("/run/envgen/project/build.sh compile")
+        {
+            *command = format!("RUN bash {}", command[start..].split(' ').take(2).collect::<Vec<_>>().join(" "));
+        }
     }
     Some(canonical(value))
 }

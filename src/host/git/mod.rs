@@ -3,12 +3,12 @@
 mod blobs;
 mod revision;
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
+use std::collections::HashMap;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
 pub use self::revision::Revision;
-use crate::ecosystem::glob::ancestors;
 use crate::host::parallel::join;
 use crate::host::process::Logged as _;
 use crate::host::tree::on_disk;
@@ -90,7 +90,8 @@ pub fn has_repository(folder: &Path) -> Result<bool> {
 /// What git does not ignore in one checkout. It looks into no submodule.
 pub struct Unignored {
     /// Each file, and each folder that leads to one, with whether git tracks it or something in it.
-    paths: BTreeMap<String, bool>,
+    /// A folder is there a second time, with a slash, if git lists what is in it.
+    paths: HashMap<String, bool>,
     /// Then git may know a file by another spelling than the disk has, and `paths` are in lower case.
     ignores_case: bool,
 }
@@ -109,31 +110,30 @@ impl Unignored {
             error.note(why).help("see to it that `git status` works there")
         })?;
         let ignores_case = setting.is_ok_and(|value| value == "true");
-        let mut unignored = Self { paths: BTreeMap::new(), ignores_case };
+        let mut unignored = Self { paths: HashMap::with_capacity(listing.len() / 24), ignores_case };
         for (status, path) in listing.split_terminator('\0').filter_map(|record| record.split_once(' ')) {
             // A checkout inside this one is listed with a slash.
-            for path in ancestors(path.trim_end_matches('/')) {
-                *unignored.paths.entry(unignored.spelling(&format!("{folder}{path}"))).or_default() |= status != "?";
+            let (path, is_tracked) = ([folder, path.trim_end_matches('/')].concat(), status != "?");
+            let path = if ignores_case { path.to_lowercase() } else { path };
+            for (end, _) in path.rmatch_indices('/') {
+                if unignored.paths.get(&path[..=end]).is_some_and(|known| *known >= is_tracked) {
+                    break;
+                }
+                unignored.paths.extend([&path[..end], &path[..=end]].map(|folder| (folder.to_owned(), is_tracked)));
             }
+            *unignored.paths.entry(path).or_default() |= is_tracked;
         }
         Ok(unignored)
     }
 
-    fn spelling(&self, path: &str) -> String {
-        if self.ignores_case { path.to_lowercase() } else { path.to_owned() }
-    }
-
-    pub fn has(&self, path: &str) -> bool {
-        self.paths.contains_key(&self.spelling(path))
-    }
-
-    pub fn tracks(&self, path: &str) -> bool {
-        self.paths.get(&self.spelling(path)) == Some(&true)
+    /// `None` if git ignores it.
+    pub fn tracks(&self, path: &str) -> Option<bool> {
+        let path: Cow<'_, str> = if self.ignores_case { path.to_lowercase().into() } else { path.into() };
+        self.paths.get(&*path).copied()
     }
 
     /// Whether git lists what is in a folder, which it does not for another checkout.
     pub fn looks_into(&self, folder: &str) -> bool {
-        let start = self.spelling(folder) + "/";
-        self.paths.range(start.clone()..).next().is_some_and(|(path, _)| path.starts_with(&start))
+        self.tracks(&format!("{folder}/")).is_some()
     }
 }

@@ -2,8 +2,8 @@
 //!
 //! It reads that commit's objects, and never asks git what has changed: many of git's settings would hide a change.
 
-use std::cell::RefCell;
-use std::collections::{BTreeMap, btree_map};
+use std::cell::{LazyCell, RefCell};
+use std::collections::{BTreeMap, BTreeSet, btree_map};
 use std::io::{self, BufRead, BufReader, Read as _, Seek as _, Write as _};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
@@ -11,8 +11,8 @@ use std::process::Stdio;
 use super::blobs::Blobs;
 use super::{cannot_run, command, is_checkout, line, tags};
 use crate::ecosystem::dockerignore::Dockerignore;
+use crate::host::digests::Digests;
 use crate::host::generated;
-use crate::host::parallel::join;
 use crate::host::tree::{self, Entry, Files, on_disk};
 use crate::manifest::catalog::Tree;
 use crate::manifest::recipe::{self, Folder};
@@ -146,38 +146,57 @@ impl Revision {
         if let Some(real) = folder.strip_prefix(&self.prefix) {
             selector = selector.really_at(real.trim_end_matches('/'));
         }
-        let (mut files, mut wanted) = (Files::new(), BTreeMap::<&str, Vec<_>>::new());
+        let (mut files, mut wanted) = (Vec::new(), BTreeMap::<&str, Vec<_>>::new());
+        // Neighbours are mostly in one folder.
+        let mut last = ("", false);
         for (path, object) in &self.objects {
-            let Some(name) = path.strip_prefix(&folder).filter(|name| selector.selects(name)) else { continue };
+            let Some(name) = path.strip_prefix(&folder) else { continue };
+            let parent = name.rsplit_once('/').map_or("", |(parent, _)| parent);
+            if parent != last.0 {
+                last = (parent, !parent.is_empty() && selector.skips(parent));
+            }
+            if last.1 || !selector.selects(name) {
+                continue;
+            }
             let inner = &path[object.repository.len()..];
             if object.kind != Kind::Submodule {
                 wanted.entry(&object.repository).or_default().push((name, inner, object));
-            } else if Index::read(&self.root.join(on_disk(&object.repository)))?.id(inner) != Some(&object.id) {
-                files.insert(name.to_owned(), Entry::Link(object.id.clone()));
+            } else if Index::read(&self.root.join(on_disk(&object.repository)), &[inner])?.id(inner) != Some(&object.id)
+            {
+                files.push((name.to_owned(), Entry::Link(object.id.clone())));
             }
         }
         for (repository, objects) in wanted {
             let folder = self.root.join(on_disk(repository));
-            let (index, entries) =
-                join(|| Index::read(&folder), || entries(&folder, objects.iter().map(|(.., object)| *object)));
-            let (index, entries) = (index?, entries?);
-            let is_converted_alike = self.has_attributes_of(repository, &index);
-            for ((name, path, object), (mut entry, is_generated)) in objects.into_iter().zip(entries) {
+            let entries = entries(&folder, &Vec::from_iter(objects.iter().map(|(.., object)| *object)))?;
+            let (mut differing, mut now) = (Vec::new(), now.iter().peekable());
+            for ((name, path, object), (entry, is_generated)) in objects.into_iter().zip(entries) {
                 if is_generated && !selector.includes(name) {
                     continue;
                 }
-                // A checkout can convert a file, such as its line ends.
-                if object.kind != Kind::Link
-                    && now.get(name).is_some_and(|now| *now != entry)
-                    && is_converted_alike
-                    && index.id(path) == Some(&object.id)
+                while now.next_if(|(other, _)| other.as_str() < name).is_some() {}
+                if object.kind != Kind::Link && now.peek().is_some_and(|(other, now)| *other == name && **now != entry)
                 {
-                    entry = converted(&folder, path, object).unwrap_or(entry);
+                    differing.push((files.len(), path, object));
                 }
-                files.insert(name.to_owned(), entry);
+                files.push((name.to_owned(), entry));
+            }
+            if differing.is_empty() {
+                continue;
+            }
+            // A checkout can convert a file, such as its line ends.
+            let index = Index::read(&folder, &Vec::from_iter(differing.iter().map(|(_, path, _)| *path)))?;
+            let is_converted_alike = LazyCell::new(|| self.has_attributes_of(repository, &index));
+            for (place, path, object) in differing {
+                if index.id(path) == Some(&object.id)
+                    && *is_converted_alike
+                    && let Some(entry) = converted(&folder, path, object)
+                {
+                    files[place].1 = entry;
+                }
             }
         }
-        Ok(files)
+        Ok(Files::from_iter(files))
     }
 
     fn has_attributes_of(&self, repository: &str, Index(ids): &Index) -> bool {
@@ -217,14 +236,16 @@ impl Tree for Revision {
     }
 }
 
-/// The object that a repository has now for each path.
+/// The object that a repository has now for some paths, and for its `.gitattributes` files.
 struct Index(BTreeMap<String, String>);
 
 impl Index {
-    fn read(repository: &Path) -> Result<Self> {
+    fn read(repository: &Path, paths: &[&str]) -> Result<Self> {
+        let paths = BTreeSet::from_iter(paths.iter().copied());
         let entry = |line: &str| {
             let (head, path) = line.split_once('\t')?;
-            Some((path.to_owned(), head.split(' ').nth(1)?.to_owned()))
+            let is_wanted = paths.contains(path) || path.ends_with(".gitattributes");
+            is_wanted.then(|| Some((path.to_owned(), head.split(' ').nth(1)?.to_owned())))?
         };
         Ok(Self(line(repository, &["ls-files", "-z", "--stage"])?.split_terminator('\0').filter_map(entry).collect()))
     }
@@ -247,7 +268,32 @@ fn converted(repository: &Path, path: &str, object: &Object) -> Option<Entry> {
 }
 
 /// One for each object, with whether envgen wrote it. One that a partial clone lacks is equal to no file.
-fn entries<'a>(repository: &Path, objects: impl Iterator<Item = &'a Object> + Clone) -> Result<Vec<(Entry, bool)>> {
+fn entries(repository: &Path, objects: &[&Object]) -> Result<Vec<(Entry, bool)>> {
+    let known = Digests::load("objects", repository);
+    let identities = Vec::from_iter(objects.iter().map(|object| Digest::of(&object.id)));
+    let recall = |(object, identity): (&&Object, &Digest)| {
+        let (digest, is_generated) = known.get(*identity).filter(|_| object.kind != Kind::Link)?;
+        Some((Entry::file(digest, object.kind == Kind::Executable), is_generated))
+    };
+    let recalled = Vec::from_iter(objects.iter().zip(&identities).map(recall));
+    let unknown =
+        Vec::from_iter(objects.iter().zip(&recalled).filter(|(_, entry)| entry.is_none()).map(|(object, _)| *object));
+    let mut read =
+        if unknown.is_empty() { Vec::new() } else { read_entries(repository, unknown.into_iter())? }.into_iter();
+    let entries = Vec::from_iter(recalled.into_iter().filter_map(|entry| entry.or_else(|| read.next())));
+
+    let memo = |(identity, (entry, is_generated)): (Digest, &(Entry, bool))| match entry {
+        Entry::File(digest) | Entry::Executable(digest) => Some((identity, (*digest, *is_generated))),
+        Entry::Link(_) => None,
+    };
+    known.save(&Vec::from_iter(identities.into_iter().zip(&entries).filter_map(memo)));
+    Ok(entries)
+}
+
+fn read_entries<'a>(
+    repository: &Path,
+    objects: impl Iterator<Item = &'a Object> + Clone,
+) -> Result<Vec<(Entry, bool)>> {
     let mut ids = tempfile::tempfile()?;
     ids.write_all(objects.clone().map(|object| format!("{}\n", object.id)).collect::<String>().as_bytes())?;
     ids.rewind()?;

@@ -67,6 +67,7 @@ impl Lock {
             self.deb_sets.entry(id.clone()).or_insert(DebSet { question: question.clone(), waves, checksum });
             confirmed.insert(id, old);
         }
+        self.migrate_dev_tools(asked, repositories, &keys, &mut confirmed);
 
         // Variants that shared a package's entry had only one of their sets named in it, so a stage takes the set that it
         // asks for. If that is new, the stage still points to the files that it had.
@@ -94,6 +95,44 @@ impl Lock {
         }
         self.migrate_wheels(python);
         self.migrate_mirrors(asked);
+    }
+
+    /// Format 1 had one set for what builds need and for `apt.dev`. It does not say which file came for which, so all
+    /// that the variants have in common stay with the builds, until that set is next solved.
+    fn migrate_dev_tools<'a>(
+        &mut self,
+        asked: &'a Self,
+        repositories: &BTreeMap<&String, &BTreeSet<Repository>>,
+        keys: &BTreeMap<String, Digest>,
+        confirmed: &mut BTreeMap<&'a String, String>,
+    ) {
+        let joint = |id: &'a String| {
+            let mut chain = asked.chain(id).take_while(|(id, _)| shared_stage(id).is_none());
+            let ((_, tools), (sdk, set)) = (chain.next()?, chain.next()?);
+            let requests = &set.question.requests | &tools.question.requests;
+            let parent_key = keys[confirmed.get(set.question.parent.as_ref()?)?];
+            let question = DebQuestion { requests, ..set.question.clone() };
+            let old = old_id(id, &question, repositories.get(id)?, Some(parent_key));
+            let waves = keys.get(&old).and(self.deb_sets.get(&old))?.waves.clone();
+            Some((id, sdk, old, waves))
+        };
+        let found: Vec<_> = asked.deb_sets.keys().filter_map(joint).collect();
+        let only = |waves: &[Vec<Digest>], keeps: &dyn Fn(&Digest) -> bool| -> Vec<Vec<Digest>> {
+            let waves = waves.iter().map(|wave| Vec::from_iter(wave.iter().copied().filter(keeps)));
+            waves.filter(|wave| !wave.is_empty()).collect()
+        };
+        let answer = |lock: &mut Self, id: &String, waves: Vec<Vec<Digest>>| {
+            let question = asked.deb_sets[id].question.clone();
+            let checksum = Some(lock.checksum(&question, &waves));
+            lock.deb_sets.entry(id.clone()).or_insert(DebSet { question, waves, checksum }).waves.concat()
+        };
+        for (id, sdk, old, waves) in &found {
+            let siblings = found.iter().filter(|(_, other, ..)| other == sdk).map(|(.., waves)| waves);
+            let is_common = |deb: &Digest| siblings.clone().all(|waves| waves.iter().any(|wave| wave.contains(deb)));
+            let under = answer(self, sdk, only(waves, &is_common));
+            answer(self, id, only(waves, &|deb| !under.contains(deb)));
+            confirmed.insert(id, old.clone());
+        }
     }
 
     /// Variants that shared a package's entry also had only one list of locations for each source.

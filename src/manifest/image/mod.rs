@@ -209,6 +209,9 @@ pub struct Project {
     /// Tells the build the version in the commit's tag.
     #[serde(default)]
     pub version_from_git: bool,
+    /// Compiles through ccache, so that an edit compiles only the files that it touches.
+    #[serde(default)]
+    pub compiler_cache: bool,
     #[serde(default)]
     pub artifacts: Artifacts,
     pub publish: Option<Publish>,

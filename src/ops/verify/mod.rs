@@ -93,6 +93,9 @@ pub fn verify(
     let variant = unit.variant;
     let mut builder = Builder::new(gctx, unit, settings)?;
     let mut stages = vec![Stage::Dev, Stage::Test, Stage::Runtime];
+    if unit.compiler_cache().is_some() {
+        stages.splice(..1, [Stage::Sdk, Stage::Dev, Stage::Compiled]);
+    }
     stages.retain(|stage| unit.stages.get(stage).is_some());
     if let Some(name) = package {
         stages = vec![Stage::Package(variant.package_named(name)?.name.clone())];
@@ -106,6 +109,13 @@ pub fn verify(
     let jobs = settings.jobs.unwrap_or(cores) + 1;
     gctx.say(&format!("The second build: {jobs} jobs, another time zone and umask, and the files moved and touched"));
     let second = builder.afresh(&stages, Settings { jobs: Some(jobs), perturb_host: true, ..settings })?;
+    let mut pairs = Vec::from_iter(stages.iter().zip(first.iter().zip(&second)));
+    let third;
+    if let Some(index) = stages.iter().position(|stage| *stage == Stage::Compiled) {
+        gctx.say("The third build: the project alone, from the compiler cache that the second has filled");
+        third = builder.compile_again(&second[0])?;
+        pairs.insert(index + 1, (&stages[index], (&first[index], &third)));
+    }
     let (kernel, host) = builder.identify()?;
     let needles = needles(&kernel, &host, BTreeSet::from([began, today()]));
 
@@ -113,7 +123,7 @@ pub fn verify(
     let mut report =
         Report { reproducible: false, engine, images: Vec::new(), differences: Vec::new(), host_leaks: Vec::new() };
     let mut seen = BTreeSet::new();
-    for ((stage, first), second) in stages.iter().zip(&first).zip(&second) {
+    for (stage, (first, second)) in pairs {
         let [a, b] = [first, second].map(|image| format!("sha256:{}", image.digest()));
         report.images.push(Pair { stage: stage.to_string(), first: a, second: b });
         for (index, (a, b)) in first.manifest.layers.iter().zip(&second.manifest.layers).enumerate() {

@@ -9,7 +9,9 @@ use super::{
     CACHE_CONTEXT, Dockerfile, Options, ProjectFiles, Sources, base_argument, busybox_file, folder_beside, quoted,
 };
 use crate::derivation::Stages;
-use crate::derivation::model::{DOWNLOADS, FILES, Fetched, File, Mount, Operation, Parent, StageId, Topic};
+use crate::derivation::model::{
+    Accelerators, DOWNLOADS, FILES, Fetched, File, Mount, Operation, Parent, StageId, Topic,
+};
 use crate::derivation::shell::Assignments;
 use crate::ecosystem::gitignore::Gitignore;
 use crate::manifest::selector::FileRules;
@@ -102,7 +104,7 @@ impl<'a> Printer<'a> {
     /// One operation, or several that write into one folder.
     fn operations(&mut self, operations: &[Operation], body: &mut Body<'_>) {
         match &operations[0] {
-            Operation::Run { command, mounts } => self.run(command, mounts, body),
+            Operation::Run { command, mounts, accelerators } => self.run(command, mounts, accelerators, body),
             Operation::Copy { from, source, target, link } => {
                 let link = if *link { "--link " } else { "" };
                 body.line(format_args!("COPY {link}--from={} {source} {target}", self.name(*from)));
@@ -112,7 +114,11 @@ impl<'a> Printer<'a> {
                 self.write(folder, &files.collect::<Vec<_>>(), body);
             }
             Operation::Fetch(groups) => self.fetch(groups, body),
-            Operation::Project(_) => {
+            Operation::Context(folder) => body.line(format_args!("COPY {folder} /")),
+            Operation::Files { from, source, target, .. } => {
+                body.line(format_args!("COPY --from={} {source} {target}", self.name(*from)));
+            }
+            Operation::Project => {
                 self.stages.variant.environment.file_rules().inspect(|files| self.copy(files, None, body));
             }
             Operation::Folder(files, tree) => self.copy(files, Some(*tree), body),
@@ -130,27 +136,27 @@ impl<'a> Printer<'a> {
         }
     }
 
-    fn run(&self, command: &[String], mounts: &[Mount], body: &mut Body<'_>) {
+    fn run(&self, command: &[String], mounts: &[Mount], accelerators: &Accelerators, body: &mut Body<'_>) {
         let mut lines = vec!["RUN --network=none".to_owned()];
-        for mount in mounts {
+        for mount in mounts.iter().chain(&accelerators.mounts) {
             match mount {
                 Mount::Jobs => {
                     lines[0] += " --mount=type=secret,id=jobs --mount=type=cache,id=envgen-turn,target=/run/envgen/turn"
-                }
-                Mount::Cache { id, target } => {
-                    lines.push(format!("--mount=type=cache,id={id},sharing=locked,target={target}"))
                 }
                 Mount::Bind { from, source, target } => {
                     lines.push(format!("--mount=type=bind,from={},source={source},target={target}", self.name(*from)));
                 }
             }
         }
+        lines.extend(
+            accelerators.caches.iter().map(|(id, target)| format!("--mount=type=cache,id={id},target={target}")),
+        );
         // buildah can serve a wrong cached result when only a mounted stage has changed. So the command ends in a digest
         // of those, which no script reads.
         let mounted: Vec<StageId> = mounts.iter().filter_map(Mount::stage).collect();
         let digest = (!mounted.is_empty()).then(|| Digest::of_document(&mounted).short());
         lines.push(array(command.iter().chain(&digest)));
-        body.line(lines.join(if mounts.is_empty() { " " } else { " \\\n    " }));
+        body.line(lines.join(if lines.len() == 2 && mounts.is_empty() { " " } else { " \\\n    " }));
     }
 
     /// The files have one mode.

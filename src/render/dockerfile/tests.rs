@@ -94,7 +94,9 @@ fn render(rows: &[Row]) -> (String, BTreeMap<String, (Digest, bool)>) {
     let recipes = Recipes((0..PACKAGES).map(|index| (format!("p{index}"), recipe(index, &rows[index]))).collect());
     let locked = resolve::lock(&image, &recipes, &mut Lock::default(), &Upgrade::default(), &mut Invented).unwrap();
 
-    let options = derivation::Options { files: Some(Digest::of([u8::from(own[TREE])])), ..Default::default() };
+    let tree = Digest::of([u8::from(own[TREE])]);
+    let trees = derivation::Trees { compile: tree, suites: [("a".parse().unwrap(), tree)].into() };
+    let options = derivation::Options { trees: Some(&trees), ..Default::default() };
     let stages = Stages::derive(locked.variants().next().unwrap(), options).unwrap();
     let network = Network { mirrors: BTreeMap::new(), only_hosts: own[MIRROR].to_string() };
     let options = Options {

@@ -63,7 +63,7 @@ pub(super) fn environment(
     let mut needs = Needs { to_run, repositories, conda, ..Needs::default() };
     requested.values().for_each(|name| needs.include(&passed[name]));
     let python = python::of_dev(&context, needs.python.as_ref(), &mut trace)?;
-    let project = match &variant.project {
+    let mut project = match &variant.project {
         Some(project) => {
             let stage = project::Stage { base: &base, needs: &needs, python: python.as_ref() };
             Some(project::project(&context, project, &stage, questions, &mut trace)?)
@@ -74,7 +74,7 @@ pub(super) fn environment(
 
     let mut requests: BTreeSet<String> = &needs.to_run | &needs.to_build;
     requests.extend(apt::requests(&context, &variant.apt.build, &origin.key("build"), "to build", &mut trace)?);
-    requests.extend(apt::requests(&context, &variant.apt.dev, &origin.key("dev"), "for people", &mut trace)?);
+    let mut for_people = apt::requests(&context, &variant.apt.dev, &origin.key("dev"), "for people", &mut trace)?;
     if let Some(steps) = project.as_ref().map(|project| &project.build) {
         let origin = variant.origin.key("project");
         requests.extend(apt::unpackers(image, &steps.sources, &steps.patches, &origin, &mut trace));
@@ -84,15 +84,24 @@ pub(super) fn environment(
         requests.extend(apt::unpackers(image, &suite.sources, &[], &variant.origin.key("tests").key(name), &mut trace));
     }
     for (_, there) in TOOLS.dev_system.toolchains() {
-        requests.retain(|request| !there.contains(request));
+        (requests, for_people) = (&requests - there, &for_people - there);
     }
     if python.is_some() {
         requests.extend(python::debs(image, &mut trace));
     }
     let tools = questions.toolchain(target, &base, Some(TOOLS.dev_system));
-    let dev = questions.own_debs(image, &tools, requests, &needs.repositories);
+    let for_people = &for_people - &requests;
+    let sdk = questions.own_debs(image, &tools, requests, &needs.repositories);
+    let dev = questions.own_debs(image, &sdk, for_people, &needs.repositories);
+    if let Some((project, _)) = project.as_mut().zip(variant.project.as_ref().filter(|project| project.compiler_cache))
+    {
+        for request in &TOOLS.debs.compiler_cache {
+            trace.request(image, request, "as its compiler cache", variant.origin.key("project").key("compiler-cache"));
+        }
+        project.compiler_cache = Some(questions.shared(target, "tools-ccache", Some(&sdk), &TOOLS.debs.compiler_cache));
+    }
     if let Some(python::Dev { requirements, builds_with, .. }) = python {
-        questions.wheels(image, &dev, requirements, builds_with);
+        questions.wheels(image, &sdk, requirements, builds_with);
     }
 
     let to_build = conda::requests(&context, &variant.conda.build, &of_conda.key("build"), "to build", &mut trace)?;
@@ -104,6 +113,7 @@ pub(super) fn environment(
         seed,
         unpacker,
         downloader: String::new(),
+        sdk,
         dev,
         packages,
         gpu_architectures: target.sorted_architectures(),

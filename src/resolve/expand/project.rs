@@ -72,6 +72,7 @@ pub fn project(
         build,
         install: project.install.clone(),
         version: project.version_from_git.then(|| version(target)).transpose()?,
+        compiler_cache: None,
         debs: python.as_ref().filter(|_| runtime.python).map_or(debs, |python| python.debs.clone()),
         runtime: exports::runtime(context, &runtime.keep, &runtime.env, &origin, trace)?,
         image: RuntimeImage {

@@ -62,14 +62,16 @@ fn solve(lock: &Lock, asked: &AskedDebs, pinner: &mut Pinner<'_>) -> Result<Vec<
 
 /// The old lock's files for this suite and platform: first those that this very stage had.
 fn preferred<'a>(old: &'a Lock, asked: &AskedDebs) -> Vec<&'a Deb> {
-    let (system, own) = (&asked.question.system, old.sets(&asked.user).map(|sets| &sets.debs));
+    let system = &asked.question.system;
+    let own =
+        Vec::from_iter(old.sets(&asked.user).into_iter().flat_map(|sets| old.chain(&sets.debs)).map(|(id, _)| id));
     let mut sets: Vec<(&String, &DebSet)> = old.deb_sets.iter().collect();
     sets.retain(|(_, set)| {
         (&set.question.system.suite, set.question.system.platform) == (&system.suite, system.platform)
     });
     sets.sort_by_key(|(id, _)| match shared_stage(&asked.id) {
         Some(stage) => shared_stage(id) != Some(stage),
-        None => Some(*id) != own,
+        None => shared_stage(id).is_some() || !own.contains(id),
     });
     sets.into_iter().flat_map(|(_, set)| old.debs_of(set)).collect()
 }

@@ -39,6 +39,7 @@ use_driver_stubs() {
 
 run() { [[ ! -f $1 ]] || bash -euo pipefail "$@"; }
 
+# compile [COMMAND...]: the command runs once the sources are as the build will find them.
 compile() (
   [[ -z $_build_stubs ]] || use_driver_stubs
   _top=$PWD
@@ -47,6 +48,7 @@ compile() (
     watching "$_top" run "$_steps/prepare.sh"
     regenerate_configure
   fi
+  "$@"
   run "$_steps/script.sh" "${_args[@]}"
   run "$_steps/finish.sh"
 )

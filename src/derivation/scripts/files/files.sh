@@ -1,5 +1,5 @@
 #!/bin/bash
-# Sorts the files in /project into what the compiler gets and what only suites get.
+# Sorts the files in /project into what the compiler gets and what each suite gets.
 # envgen sends only the project's files. A plain `docker build` sends others too, and they end here.
 set -euo pipefail
 shopt -s globstar dotglob nullglob
@@ -11,7 +11,7 @@ _exclude=() _gitignore=() _include=() _suite_paths=()
 # shellcheck source=/dev/null
 [[ ! -f /steps/rules.sh ]] || . /steps/rules.sh
 
-mkdir -p /included /sorted/suites
+mkdir -p /included /sorted
 cd /project
 find . -name .git -prune -exec rm -rf {} +
 declare -A real verdicts
@@ -22,30 +22,29 @@ matching() {
   local pattern path
   for pattern; do
     for path in ./$pattern; do
-      [[ -z ${real[$path]:-} ]] || printf '%s\0' "${path%/}"
+      if [[ -n ${real[$path]:-} && (-e $path || -L $path) ]]; then printf '%s\0' "${path%/}"; fi
     done
   done
 }
 
-# move FOLDER PATTERN...
-move() {
-  local path
-  while read -r -d '' path; do
-    [[ -e $path || -L $path ]] || continue
-    cp --archive --parents "$path" "$1"
-    rm -rf "$path"
-  done < <(matching "${@:2}")
-}
+# copy FOLDER PATTERN...
+copy() { matching "${@:2}" | tar --create --null --verbatim-files-from --hard-dereference --files-from=- | tar --extract --directory="$1"; }
+remove() { matching "$@" | xargs -0r rm -rf; }
 
-matching "${_exclude[@]}" | xargs -0r rm -rf
-move /included "${_include[@]}"
+remove "${_exclude[@]}"
+copy /included "${_include[@]}"
 for ((i = 0; i < ${#_gitignore[@]}; i += 2)); do
   while read -r -d '' path; do verdicts[$path]=${_gitignore[i]}; done < <(matching "${_gitignore[i + 1]}")
 done
 for path in "${!verdicts[@]}"; do [[ ${verdicts[$path]} == take ]] || printf '%s\0' "$path"; done | xargs -0r rm -rf
 cp --archive /included/. .
-move /sorted/suites "${_suite_paths[@]}"
 # Only files are in the project's key, as in git.
+find . -mindepth 1 -type d -empty -delete
+for ((i = 0; i < ${#_suite_paths[@]}; i += 2)); do
+  mkdir -p "/sorted/suites/${_suite_paths[i]}"
+  copy "/sorted/suites/${_suite_paths[i]}" "${_suite_paths[i + 1]}"
+done
+for ((i = 1; i < ${#_suite_paths[@]}; i += 2)); do remove "${_suite_paths[i]}"; done
 find . -mindepth 1 -type d -empty -delete
 cp --archive . /sorted/compile
 # Of a file's mode only the owner's right to run it is in the key, as in git.

@@ -52,7 +52,8 @@ if _ctest=$(command -v ctest); then
 fi
 
 cd -- "$_folder"
-# Each suite has its own data, so two may use one name.
+# A suite gets only its own files and data. So no other suite's can change its result, and two may use one name.
+[[ ! -d $_suite/files ]] || cp --archive "$_suite/files/." /src
 [[ ! -d $_suite/data ]] || cp --archive "$_suite/data/." .
 [[ -z $_enter ]] || exec "$@"
 _status=0

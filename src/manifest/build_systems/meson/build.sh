@@ -11,13 +11,3 @@ done
   meson setup "$BUILD_DIR" --buildtype=release --prefix="$PREFIX" --libdir=lib "$@"
 meson compile -C "$BUILD_DIR" --jobs "$JOBS"
 [[ -z $ENVGEN_INSTALL ]] || meson install -C "$BUILD_DIR" --no-rebuild
-
-# The build folder stays in the image. Meson has noted the time, temporary names and random ids for Visual Studio in it.
-# What replaces them is as long, since these are pickles. A newer file would make Meson configure again.
-rm -f "$BUILD_DIR"/meson-logs/*
-for file in "$BUILD_DIR"/meson-private/{build,coredata}.dat; do
-  LC_ALL=C sed -E -e 's/[0-9A-F]{8}(-[0-9A-F]{4}){3}-[0-9A-F]{12}/00000000-0000-0000-0000-000000000000/g' \
-    -e 's|(/meson-private/tmp)[a-z0-9_]{8}|\100000000|g' "$file" >"$file.new"
-  touch --reference="$file" "$file.new"
-  mv "$file.new" "$file"
-done

@@ -8,5 +8,3 @@ export SKBUILD_BUILD_DIR=${SKBUILD_BUILD_DIR:-$BUILD_DIR/scikit-build}
 action=(wheel --wheel-dir "$PREFIX/wheels")
 [[ -z $ENVGEN_INSTALL ]] || action=(install)
 pip "${action[@]}" --verbose --no-deps --check-build-dependencies "$@" .
-# It names temporary folders, and has the time in it.
-rm -rf "$BUILD_DIR/scikit-build"

@@ -1,0 +1,6 @@
+cmake_minimum_required(VERSION 3.20)
+project(small CXX CUDA)
+add_executable(small src/main.cc src/add.cu src/scale.cu src/sum.cu)
+install(TARGETS small)
+enable_testing()
+add_test(NAME small COMMAND small)

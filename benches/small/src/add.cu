@@ -1,0 +1,3 @@
+__global__ void add(float *x) { x[threadIdx.x] += 1; }
+
+bool has_add() { return (void *)add; }

@@ -1,0 +1,3 @@
+bool has_add(), has_scale(), has_sum();
+
+int main() { return !(has_add() && has_scale() && has_sum()); }

@@ -1,0 +1,3 @@
+__global__ void sum(float *x) { atomicAdd(x, x[threadIdx.x + 1]); }
+
+bool has_sum() { return (void *)sum; }

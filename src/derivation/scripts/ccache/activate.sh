@@ -1,0 +1,31 @@
+# shellcheck shell=bash
+# Sends what this shell compiles through ccache.
+: "${_scratch:?}"
+_home=/run/envgen/ccache
+
+# ccache knows the headers that a file was compiled with, and not those that were looked for in vain. So each entry also
+# depends on the project's headers that could be found in place of another, or that somebody asks about.
+ambiguous_headers() {
+  local folders headers=(-regextype egrep -regex '.*(\.(h|hh|hpp|hxx|h\+\+|cuh|inl|inc|ipp|tcc|def)|/include/(.*/)?[^./]+)' ! -type d)
+  IFS=: read -ra folders <<<"${CPLUS_INCLUDE_PATH:-}"
+  find /src "${headers[@]}" -printf '%f\t%p\n' | sort >"$_scratch/headers"
+  {
+    cut -f 1 "$_scratch/headers" | uniq --repeated
+    find -H /usr/include /usr/local/include "${folders[@]}" ! -type d -printf '%f\n' 2>/dev/null || true
+    grep -rIhoP '__has_include\w*\s*\(\s*[<"]([^>"]*/)?\K[^>"/]+' /src || true
+  } | sort -u | join -t $'\t' -o 2.2 - "$_scratch/headers"
+}
+
+cc -O2 -shared -fPIC "$_home/scripts/intercept.c" -o "$_scratch/intercept.so"
+install -m 755 "$_home/scripts/original.sh" "$_scratch/original"
+CCACHE_NAMESPACE=$({ cat "$_home/steps/sdk" && LC_ALL=C ambiguous_headers; } | sha256sum | cut -c 1-32)
+export CCACHE_NAMESPACE CCACHE_DIR=$_home/kept/entries CCACHE_TEMPDIR=$_scratch CCACHE_MAXSIZE=5G CCACHE_PREFIX=$_scratch/original
+# Files count by their bytes. The preprocessor's output would lack columns, and with nvcc all but one architecture.
+export CCACHE_DEPEND=1 CCACHE_SLOPPINESS=include_file_ctime,include_file_mtime CCACHE_STATSLOG=$_scratch/ccache.log
+export LD_PRELOAD=${LD_PRELOAD:+$LD_PRELOAD:}$_scratch/intercept.so ASAN_OPTIONS=verify_asan_link_order=0:${ASAN_OPTIONS:-}
+if grep -rIqE '\.incbin\b' /src; then
+  echo "envgen: warning: the compiler cache is off, since the project has .incbin, and no compiler lists such files"
+  export CCACHE_DISABLE=1
+fi
+touch "$_home/kept/began-$(<"$_home/steps/sdk")" "$CCACHE_STATSLOG"
+trap 'echo "envgen: compiler cache: $(grep -c _cache_hit "$CCACHE_STATSLOG") taken, $(grep -cx cache_miss "$CCACHE_STATSLOG") compiled"' EXIT

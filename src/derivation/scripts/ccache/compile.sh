@@ -1,0 +1,32 @@
+#!/bin/bash
+# compile.sh NAME ARGUMENT...: runs $ENVGEN_COMPILER under this name, through ccache if it compiles one file of the project.
+export ENVGEN_COMPILER_NAME=$1
+shift
+makes_object='' has_source='' lists_headers=''
+for word; do
+  case $word in
+    -c | -dc | --compile | --device-c) makes_object=1 ;;
+    -MD | -MMD | -Wp,-MD,* | -Wp,-MMD,* | --generate-dependencies-with-compile) lists_headers=1 ;;
+    *.c | *.cc | *.cpp | *.cxx | *.c++ | *.C | *.cu) has_source=1 ;;
+  esac
+done
+# What build systems try out has random names, and would only fill the cache.
+if [[ ! $makes_object || ! $has_source || "$PWD $*" =~ CMakeScratch|CMakeTmp|CompilerId|meson-private|conftest ]]; then
+  exec -a "$ENVGEN_COMPILER_NAME" "$ENVGEN_COMPILER" "$@"
+fi
+
+case $ENVGEN_COMPILER in
+  *nvcc) export CCACHE_COMPILERTYPE=nvcc ;;
+  *clang | *clang-[0-9]*) export CCACHE_COMPILERTYPE=clang ;;
+  *) export CCACHE_COMPILERTYPE=gcc ;;
+esac
+# The compiler counts by its bytes only if the project has built it. ccache takes two commands that differ only in their
+# output's name for the same, but that name can reach the object.
+facts="$ENVGEN_COMPILER $ENVGEN_COMPILER_NAME $PWD ${*@Q} ${NVCC_PREPEND_FLAGS:-} ${NVCC_APPEND_FLAGS:-} ${NVCC_CCBIN:-}"
+export CCACHE_COMPILERCHECK=string:$facts
+[[ $ENVGEN_COMPILER =~ ^/(usr/(bin|lib)|opt/envgen|usr/local/cuda[^/]*)/ ]] || export CCACHE_EXTRAFILES=$ENVGEN_COMPILER
+
+root=/run/envgen/ccache/root headers=()
+[[ $lists_headers ]] || headers=(-MD -MF "$CCACHE_TEMPDIR/$$.d")
+export ENVGEN_LIBRARY_PATH=${LD_LIBRARY_PATH:-}
+LD_LIBRARY_PATH=$root/usr/lib/$HOSTTYPE-linux-gnu exec "$root/usr/bin/ccache" "$ENVGEN_COMPILER" "$@" "${headers[@]}"
