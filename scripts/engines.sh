@@ -274,3 +274,10 @@ on_new_runner() {
   )
   rm -rf "$tools/new"
 }
+
+# On 127.0.0.1:5917, with its files in $work.
+start_registry() {
+  need docker-registry:docker-registry
+  printf '{version: 0.1, storage: {filesystem: {rootdirectory: "%s"}}, http: {addr: "127.0.0.1:5917"}}' "$work/registry" >"$work/registry.yml"
+  in_background "$work/registry.log" docker-registry serve "$work/registry.yml"
+}

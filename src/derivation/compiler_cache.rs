@@ -39,7 +39,8 @@ pub(super) fn accelerators(
     let install = debs::add_to_image(graph, inputs.variant.lock, inputs.downloader, set, "tools-ccache");
     let program = graph.add(Derivation::new("tools-ccache", Parent::Stage(sdk), install));
     // The key of `sdk` stands for the compilers, and for all headers but the project's.
-    let key = graph.add(Derivation::of_files("steps-ccache", [File::new("sdk", Topic::Derived, format!("{}\n", sdk.key))]));
+    let key =
+        graph.add(Derivation::of_files("steps-ccache", [File::new("sdk", Topic::Derived, format!("{}\n", sdk.key))]));
     let mut accelerators = in_scope(graph, scope);
     accelerators.mounts.extend([
         Mount::bind(program, "/", "/run/envgen/ccache/root"),

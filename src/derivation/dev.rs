@@ -9,9 +9,9 @@ use super::model::{Derivation, File, Graph, Operation, Parent, StageId, Topic};
 use super::python::Venv;
 use super::{Inputs, Stage, conda, debs, package, scripts};
 use crate::lockfile::Role;
-use crate::resolve::CondaEnvironment;
 use crate::resolve::environment::{PROJECT_PREFIX, Package, STORE};
 use crate::types::digest::Digest;
+use crate::types::error::list;
 
 /// Runtimes stop at about 125 layers. An image stays within 100, and 20 of them are kept for envgen's own base, the tools
 /// and the project. A base image's layers come off the rest.
@@ -19,39 +19,27 @@ const PACKAGE_LAYERS: usize = 80;
 
 /// Returns `sdk` and `dev`. The tools for people come last and alone, so that no build or suite depends on them.
 pub fn derive(graph: &mut Graph, inputs: Inputs<'_>) -> (StageId, StageId) {
-    let Inputs { variant, downloader, .. } = inputs;
-    let environment = variant.environment;
-    let (tools, environments): (Vec<_>, Vec<_>) =
-        variant.conda(None).into_iter().partition(|one| one.role == Role::Tools);
-    let (sdk, mut env) = sdk(graph, inputs, &environments);
-    if tools.is_empty() && environment.dev == environment.sdk {
+    let (Inputs { variant, downloader, .. }, sdk) = (inputs, sdk(graph, inputs));
+    let tools = &variant.environment.dev;
+    if *tools == variant.environment.sdk {
         let dev = graph.add(Derivation { name: Stage::Dev.to_string(), ..sdk });
         return (dev, dev);
     }
     let sdk = graph.add(sdk);
-
-    let mut operations = Vec::new();
-    if environment.dev != environment.sdk {
-        operations.extend(debs::add_to_image(graph, variant.lock, downloader, &environment.dev, "dev"));
-    }
-    for tools in &tools {
-        let installed = conda::install(graph, variant, downloader, tools, "dev");
-        operations.push(layer(installed.stage, &installed.prefix));
-        env.add_programs(tools);
-    }
-    operations.extend(describe(graph, inputs, &Stage::Dev, &environment.dev));
-    operations.extend(env.operations().filter(|set| matches!(set, Operation::Env(name, _) if name == "PATH")));
-    (sdk, graph.add(Derivation::new("dev", Parent::Stage(sdk), operations).comment("That, and the tools for people.")))
+    let mut operations = Vec::from_iter(debs::add_to_image(graph, variant.lock, downloader, tools, "dev"));
+    operations.extend(describe(graph, inputs, &Stage::Dev, tools));
+    let comment = format!("That, and the tools for people: {}.", list(&variant.lock.deb_sets[tools].question.requests));
+    (sdk, graph.add(Derivation::new("dev", Parent::Stage(sdk), operations).comment(comment)))
 }
 
-fn sdk<'a>(graph: &mut Graph, inputs: Inputs<'a>, environments: &[CondaEnvironment<'_>]) -> (Derivation, Env<'a>) {
+fn sdk(graph: &mut Graph, inputs: Inputs<'_>) -> Derivation {
     let Inputs { variant, downloader, prefixes } = inputs;
     let (environment, packages) = (variant.environment, variant.environment.dev_packages());
     let mut parent = debs::install(graph, variant.lock, downloader, &environment.sdk, "apt-dev");
-    let mut env = Env::on(variant.base_image());
+    let (mut env, environments) = (Env::on(variant.base_image()), variant.conda(None));
     let installed: Vec<_> =
         environments.iter().map(|one| conda::install(graph, variant, downloader, one, "dev")).collect();
-    env.add_conda(environments, variant, None);
+    env.add_conda(&environments, variant, None);
     if let Some((_, wheels)) = variant.wheels(None) {
         parent = Venv { user: "dev", set: wheels, only: None, conda: &installed }.install(graph, downloader, parent);
         env.add_python(wheels, PROJECT_PREFIX);
@@ -64,7 +52,7 @@ fn sdk<'a>(graph: &mut Graph, inputs: Inputs<'a>, environments: &[CondaEnvironme
     let mut operations: Vec<_> = installed.iter().map(|one| layer(one.stage, &one.prefix)).collect();
     operations.extend(layers(graph, inputs, &packages));
     operations.extend(describe(graph, inputs, &Stage::Sdk, &environment.sdk));
-    operations.extend(env.clone().operations());
+    operations.extend(env.operations());
     let scripts = scripts::mount(graph, "build", scripts::OWN);
     let views = prefixes.views(packages.iter().copied()).flatten();
     operations.push(Operation::run(
@@ -72,8 +60,8 @@ fn sdk<'a>(graph: &mut Graph, inputs: Inputs<'a>, environments: &[CondaEnvironme
         [scripts],
     ));
     operations.extend(environment.script.iter().map(|script| scripts::as_root(graph, "system", script)));
-    operations.extend(conda::activation(environments).into_iter().flat_map(conda::entrypoint));
-    (Derivation::new("sdk", Parent::Stage(parent), operations).comment("Compilers, and a layer for each package."), env)
+    operations.extend(conda::activation(&environments).into_iter().flat_map(conda::entrypoint));
+    Derivation::new("sdk", Parent::Stage(parent), operations).comment("Compilers, and a layer for each package.")
 }
 
 /// One layer each while they fit. Beyond that a package's name picks its layer, so that one change touches one layer.
@@ -160,11 +148,8 @@ fn contents(graph: &Graph, Inputs { variant, prefixes, .. }: Inputs<'_>, stage: 
     if let Some((_, image)) = variant.lock.base_image(deb_set) {
         contents["base"] = json!(image.manifest);
     }
-    let has = |role: Role| match stage {
-        Stage::Runtime => role == Role::Libraries,
-        _ => role != Role::Tools || *stage == Stage::Dev,
-    };
-    for environment in variant.conda(None).iter().filter(|one| has(one.role)) {
+    for environment in variant.conda(None).iter().filter(|one| *stage != Stage::Runtime || one.role == Role::Libraries)
+    {
         let files: BTreeMap<_, _> =
             environment.packages.iter().map(|file| (file.location.file_name(), file.sha256)).collect();
         contents["conda"][environment.role.to_string()] = json!(files);

@@ -14,7 +14,6 @@ use crate::resolve::{CondaEnvironment, LockedVariant};
 use crate::types::reference::Reference;
 
 /// The values of each variable, the winning one last.
-#[derive(Clone)]
 pub struct Env<'a>(BTreeMap<&'a str, Vec<String>>);
 
 /// Where a prefix has its Python modules.

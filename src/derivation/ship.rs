@@ -148,9 +148,7 @@ fn report(Inputs { variant, prefixes, .. }: Inputs<'_>, project: &Project) -> St
         let license = if license.is_empty() { String::new() } else { format!(" ({license})") };
         let _ = writeln!(text, "package: {name} {version}{options}{license}");
     }
-    for (_, file) in
-        variant.conda_asked(None).into_iter().filter(|(role, _)| !matches!(role, Role::Repair | Role::Tools))
-    {
+    for (_, file) in variant.conda_asked(None).into_iter().filter(|(role, _)| *role != Role::Tools) {
         let _ = writeln!(text, "conda: {} {} {}", file.name, file.version, file.build());
     }
     let defines = prefixes.defines(&project.build).into_iter().map(|(name, value)| format!("{name}={value}"));

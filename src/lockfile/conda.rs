@@ -18,9 +18,7 @@ pub enum Role {
     Python,
     /// `build` and `run` of the image and its recipes, and their sources. A stage installs only its own part.
     Libraries,
-    /// What makes a wheel a manylinux one.
-    Repair,
-    /// The rest of `dev` under `[conda]`.
+    /// `dev` under `[conda]`.
     Tools,
 }
 

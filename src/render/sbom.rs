@@ -52,8 +52,8 @@ fn conda_url(package: &conda::Package) -> String {
     format!("pkg:conda/{name}@{version}?build={build}&channel=conda-forge&subdir={}", package.subdir())
 }
 
-/// The conda packages in a stage, or for `runtime` those that it may have files of. Two sets can have one name.
-fn conda_files<'a>(variant: LockedVariant<'a>, stage: &str, has_python: bool) -> BTreeMap<String, &'a conda::Package> {
+/// The conda packages in `dev`, or else those that `runtime` may have files of. Two sets can have one name.
+fn conda_files<'a>(variant: LockedVariant<'a>, is_dev: bool, has_python: bool) -> BTreeMap<String, &'a conda::Package> {
     let mut files = Vec::new();
     for CondaEnvironment { role, packages, .. } in variant.conda(None) {
         let is_shipped = |file: &&conda::Package| match role {
@@ -61,8 +61,7 @@ fn conda_files<'a>(variant: LockedVariant<'a>, stage: &str, has_python: bool) ->
             Role::Python => has_python,
             _ => role == Role::Libraries,
         };
-        let has_all = stage == Stage::Dev.to_string() || stage != Stage::Runtime.to_string() && role != Role::Tools;
-        files.extend(packages.into_iter().filter(|file| has_all || is_shipped(file)));
+        files.extend(packages.into_iter().filter(|file| is_dev || is_shipped(file)));
     }
     files.extend(variant.environment.dev_packages().into_iter().flat_map(|package| variant.conda_sources(package)));
     files.into_iter().map(|file| (conda_url(file), file)).collect()
@@ -148,8 +147,9 @@ pub fn cyclonedx(image: &Name, stages: &Stages<'_>, stage: &str, deb_set: &str) 
     let (system, installed, packages) = (variant.system(), lock.installed(deb_set), variant.environment.dev_packages());
     let mut groups: Vec<Group<'_>> = lock.chain(deb_set).map(|(id, _)| Group::Debs(id)).collect();
     let has_python = variant.environment.project.as_ref().is_some_and(|project| project.image.has_python);
+    let is_dev = stage != Stage::Runtime.to_string();
     // Only pip knows which of them `runtime` takes.
-    if stage != Stage::Runtime.to_string() || has_python {
+    if is_dev || has_python {
         groups.extend(variant.wheels(None).map(|(id, _)| Group::Wheels(id)));
     }
     // A set replaces the packages of the same names under it.
@@ -157,7 +157,7 @@ pub fn cyclonedx(image: &Name, stages: &Stages<'_>, stage: &str, deb_set: &str) 
     for file in lock.files(groups) {
         file.package().map(|(kind, name, _)| files.entry((Reverse(kind), name)).or_insert(file));
     }
-    let conda = conda_files(variant, stage, has_python);
+    let conda = conda_files(variant, is_dev, has_python);
     let files = files.into_values().chain(conda.values().copied().map(PinnedFile::Conda));
     let (urls, files): (Vec<String>, Vec<Value>) = files.filter_map(|file| solved(file, system)).unzip();
     let components: Vec<Value> =

@@ -73,7 +73,7 @@ impl<'a> LockedVariant<'a> {
             let set = &self.lock.conda_sets[id];
             let (specs, to_run) = match role {
                 Role::Libraries => (&own.installed, &own.to_run),
-                Role::Repair | Role::Tools if package.is_some() => continue,
+                Role::Tools if package.is_some() => continue,
                 Role::Python if self.wheels(package.map(|package| &package.name)).is_none() => continue,
                 _ => (&set.question.requests, &BTreeSet::new()),
             };

@@ -47,7 +47,7 @@ fn each_kind_of_missing_thing_has_its_line() {
             r#"`{ git = "https://*****@example.org/a.git", rev = "TAG", dest = "_deps/NAME" }` to `sources` under [project]"#,
         ),
     ] {
-        assert_has(&advice("build", log), &[line, "the whole log is in "]);
+        assert_has(&advice("compiled", log), &[line, "the whole log is in "]);
     }
 }
 
@@ -57,7 +57,7 @@ fn what_cmake_can_do_without_is_not_blamed() {
     let log = "  -- Could NOT find MPI (missing: MPI_C_FOUND)\n  CMake Warning at CMakeLists.txt:3 (find_package):\n    \
                Could not find a package configuration file provided by \"Boost\"\n\n  -- Found Threads\n  \
                CMake Error at CMakeLists.txt:4 (find_package):\n    Could not find a package configuration file provided by\n    \"fmt\"";
-    let said = advice("build", log);
+    let said = advice("compiled", log);
     assert!(said.starts_with("fmt is missing") && !said.contains("MPI") && !said.contains("Boost"), "{said}");
 }
 

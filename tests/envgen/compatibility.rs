@@ -208,6 +208,9 @@ fn read_by_every_command(workspace: &Workspace, image: &str, old: &Format1) -> B
         let dockerfile = run(format!("render {pick}"));
         assert_has(&dockerfile, &[&old.seed()]);
         let mut fetched = fetched(&dockerfile);
+        // Format 1 had one stage for these two.
+        let for_people = fetched.remove("fetch-dev").unwrap_or_default();
+        fetched.entry("fetch-apt-dev".to_owned()).or_default().extend(for_people);
         for (stage, waves) in old.waves(variant) {
             assert_eq!(fetched.remove(&stage).unwrap_or_default(), waves, "{stage} of {pick}");
         }

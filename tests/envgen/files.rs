@@ -236,3 +236,21 @@ fn envgen_and_a_plain_docker_build_take_the_same_files() {
     let run = ["run", "--rm", "--network=none", "localhost/envgen/app:plain", "bash", "-c", list];
     assert_eq!(workspace.tool("docker", &run).ok().stdout.trim(), format!("{taken} z-later.c"));
 }
+
+#[test]
+fn remembered_digests_hide_no_edit() {
+    let workspace = Workspace::new("project = { path = 'src', build.script = 'true' }").with_path();
+    (0..300).for_each(|number| _ = workspace.write(&format!("src/{number}"), "old"));
+    workspace.ok("lock");
+    workspace.commit();
+    // Only files that have been left alone for so long are remembered.
+    std::thread::sleep(std::time::Duration::from_secs(3));
+    let plan = || workspace.ok("plan --since HEAD").stdout;
+    assert_has(&plan(), &["nothing to build"]);
+    assert_eq!(std::fs::read_dir(workspace.cache().join("digests")).unwrap().count(), 2);
+
+    workspace.sh("cp -p src/7 ../times; printf new >src/7; touch -r ../times src/7; chmod +x src/8");
+    assert_has(&plan(), &["src/7, src/8 changed"]);
+    workspace.sh("for file in ../cache/digests/*; do printf rubbish | dd of=$file bs=1 seek=40 conv=notrunc; done");
+    assert_has(&plan(), &["src/7, src/8 changed"]);
+}

@@ -83,7 +83,7 @@ fn a_new_sibling_changes_no_other_stage() {
     workspace.edit(IMAGE, "[packages]", "[packages]\naaa = \"*\"");
     let mut after = workspace.stages("");
     after.retain(|stage, _| before.contains_key(stage));
-    assert_eq!(differing(&before, &after), "dev lock-dev");
+    assert_eq!(differing(&before, &after), "dev lock-sdk");
 }
 
 #[test]

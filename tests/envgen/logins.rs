@@ -49,8 +49,8 @@ fn a_token_comes_from_the_credential_store_and_does_not_follow_a_redirect() {
         !output.stdout.contains("AS steps-pkg-lib") && !(output.stdout + &output.stderr).contains("signature=secret")
     );
     assert_eq!(
-        workspace.server.requests()[..3],
-        [manifest.clone(), format!("{manifest} Bearer T"), format!("{blob} Bearer T")]
+        workspace.server.requests()[..4],
+        [manifest.clone(), format!("{manifest} Bearer T"), format!("{manifest} Bearer T"), format!("{blob} Bearer T")]
     );
     assert_eq!(
         other.requests(),

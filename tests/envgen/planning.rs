@@ -145,3 +145,28 @@ fn a_nightly_suite_that_becomes_a_gate_runs() {
     workspace.edit("images/app.toml", ", schedule = \"nightly\"", "");
     assert_has(&plan(&workspace, ""), &["suite soak", "0 projects and 2 suites"]);
 }
+
+#[test]
+fn only_what_a_build_reads_makes_it_compile() {
+    let workspace = Workspace::new(
+        r#"project = { path = "src", build.script = "true" }
+        tests = { a = { run = "a", paths = ["a/**", "both"] }, b = { run = "b", paths = ["b", "both"] }, c.run = "c" }"#,
+    )
+    .with_path();
+    workspace.publish("bookworm-updates", "ccache 1");
+    ["main", "a/x", "b", "both"].iter().for_each(|path| _ = workspace.write(&format!("src/{path}"), ""));
+    workspace.ok("lock");
+    let planned = |workspace: &Workspace| {
+        workspace.ok("lock");
+        let plan = workspace.ok("plan --since HEAD --json").json();
+        workspace.commit();
+        let steps = ["environments", "projects", "suites"].into_iter().flat_map(|list| plan[list].as_array().unwrap());
+        Vec::from_iter(steps.map(|step| step.get("name").unwrap_or(&step["target"]).as_str().unwrap())).join(" ")
+    };
+    workspace.commit();
+    assert_eq!(planned(workspace.write("src/a/new", "")), "a");
+    assert_eq!(planned(workspace.write("src/both", "new")), "a b");
+    assert_eq!(planned(workspace.write("src/main", "new")), "compiled a b c");
+    assert_eq!(planned(workspace.edit("images/app.toml", "[base]", "apt.dev = ['gdb']\n[base]")), "dev");
+    assert_eq!(planned(workspace.edit("images/app.toml", "path = ", "compiler-cache = true, path = ")), "");
+}

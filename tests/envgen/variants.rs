@@ -26,7 +26,7 @@ fn tables_merge_values_replace_and_false_removes() {
     assert_eq!(workspace.versions("same"), "a 1, b 1");
     assert_eq!(workspace.versions("other"), "a 2");
     assert_eq!(workspace.packages("other")["a"]["options"]["x"].as_bool(), Some(true));
-    assert!(workspace.ok("render -V other").stdout.contains("# Adds nasm.\n"));
+    assert!(workspace.ok("render -V other").stdout.contains("tools for people: nasm.\n"));
 }
 
 #[test]

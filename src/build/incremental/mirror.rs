@@ -55,11 +55,12 @@ impl Copy {
     pub fn write(path: &str, entry: &Entry, from: &Path, to: &Path, time: SystemTime) -> io::Result<Self> {
         let (original, copy) = (from.join(on_disk(path)), to.join(on_disk(path)));
         let mut folder = to.to_owned();
+        fs::create_dir_all(to)?;
         for name in on_disk(path).parent().into_iter().flatten() {
             folder.push(name);
             if !folder.symlink_metadata().is_ok_and(|found| found.is_dir()) {
                 remove(&folder)?;
-                fs::create_dir_all(&folder)?;
+                fs::create_dir(&folder)?;
             }
         }
         remove(&copy)?;

@@ -134,9 +134,9 @@ fn signatures(dockerfile: &str, tree: bool, blind: bool) -> BTreeMap<String, Dig
             let mut text = format!("FROM {parent}\n{}", body.trim_end());
             if body.contains("[\"sh\", \"/fetch.sh\"]") {
                 text = download.find_iter(body.trim_end()).map(|found| format!("{}\n", found.as_str())).collect();
-            } else if body.contains("\"/project/\"]") {
-                text += &tree.to_string();
             }
+            // Of the stage that sorts the project's files, only those that are taken count.
+            let text = text.replace("--from=project-files", &format!("--tree={tree}"));
             let by_digest = |found: &Captures<'_>| format!("{}{:?}", &found[1], signatures.get(&found[2]));
             let text = name.replace_all(&text, by_digest);
             let text = if blind { key.replace_all(&text, "") } else { text.clone() };

@@ -95,8 +95,7 @@ pub fn install_script(image: &Name, stages: &Stages<'_>, network: &Network) -> R
             steps.push(format!("build_package {name} {}", stages.prefixes.of(name)));
         }
     }
-    let images = [Stage::Sdk, Stage::Dev].into_iter().filter_map(|stage| stages.get(&stage));
-    files.put("env.sh", images.flat_map(|id| &graph[id].operations).filter_map(export).collect::<String>());
+    files.put("env.sh", graph[stages.id(&stages.sdk())].operations.iter().filter_map(export).collect::<String>());
 
     if let Some(script) = &environment.script {
         files.put("dev/list", "\n");

@@ -59,21 +59,17 @@ pub fn ask(image: Scope<'_>, base: &str, environment: &mut Environment, question
     }
     asker.libraries();
     let (context, trace) = (Context::of_image(image, &asker.environment.requested), &mut asker.environment.trace);
-    let asked = requests(&context, &target.variant.conda.dev, &origin.key("conda").key("dev"), "for people", trace)?;
-    // These decide what is shipped, so builds have them.
-    let repairs = |asked: &Spec| TOOLS.python.repair.iter().any(|spec| spec.name() == asked.name());
-    let (mut repair, tools): (BTreeSet<Spec>, _) = asked.into_iter().partition(repairs);
+    let mut tools =
+        requests(&context, &target.variant.conda.dev, &origin.key("conda").key("dev"), "for people", trace)?;
     if target.variant.project.as_ref().is_some_and(|project| project.build.makes_wheels()) {
         for spec in &TOOLS.python.repair {
             trace.conda(image, spec, "to repair its wheel", origin.key("project").key("build").key("system"));
-            repair.insert(spec.clone());
+            tools.insert(spec.clone());
         }
     }
-    for (role, requests) in [(Role::Repair, repair), (Role::Tools, tools)] {
-        let mut question = Question { requests, ..question(target, &target.suite.glibc) };
-        asker.hold_to_cuda(&mut question);
-        asker.add(role, question);
-    }
+    let mut question = Question { requests: tools, ..question(target, &target.suite.glibc) };
+    asker.hold_to_cuda(&mut question);
+    asker.add(Role::Tools, question);
 
     if asker.installs {
         for request in &TOOLS.conda.debs {

@@ -13,7 +13,7 @@ use std::process::Command;
 use sha2::{Digest, Sha256};
 use tempfile::TempDir;
 
-pub use self::registry::Registry;
+pub use self::registry::{Answer, Registry};
 pub use self::server::{Fault, Server};
 
 pub fn sha256(bytes: impl AsRef<[u8]>) -> String {

@@ -1,0 +1,137 @@
+//! After random edits, the kept folder and the compiler cache give what a clean build gives.
+
+use rand::rngs::StdRng;
+use rand::seq::SliceRandom as _;
+use rand::{Rng as _, SeedableRng as _};
+
+use crate::support::engine::{nonce, on_each_engine, turn};
+use crate::support::{Output, Workspace};
+
+on_each_engine!(the_compiler_cache_changes_no_byte);
+
+const IMAGE: &str = r#"default-variant = "clean"
+variants = { clean = {}, cached.project.compiler-cache = true }
+
+[project]
+path = "src"
+build = { system = "cmake", defines.CMAKE_C_FLAGS = "-g -DOUTER=0" }
+
+[tests.sums]
+run = '''
+echo BEGIN
+./app
+sha256sum app libparts.a
+find /src data -type l -printf '%p %l\n' -o -type f -printf '%p %m ' -exec sha256sum {} ';' | sort
+echo END
+'''
+"#;
+
+const PROJECT: &str = r#"cmake_minimum_required(VERSION 3.20)
+project(app C)
+set(INNER 0 CACHE STRING "")
+add_compile_definitions(INNER=${INNER})
+include_directories(first second)
+file(GLOB parts parts/*.c)
+add_library(parts STATIC ${parts})
+add_executable(app main.c)
+target_link_libraries(app -Wl,--whole-archive parts -Wl,--no-whole-archive)
+file(GLOB data RELATIVE /src data/*)
+foreach(file ${data})
+  configure_file(${file} ${file} COPYONLY)
+endforeach()
+"#;
+
+fn part(number: u32) -> String {
+    format!(
+        "#include <stdio.h>\n#include <shared.h>\n#include <linked.h>\n\
+         __attribute__((constructor)) static void say() {{ printf(__FILE__ \" {number} %d %d %d %d\\n\", SHARED, LINKED, INNER, OUTER); }}\n"
+    )
+}
+
+fn workspace(engine: &str) -> Workspace {
+    let mut workspace = Workspace::real(IMAGE);
+    workspace.env.insert("ENVGEN_ENGINE", engine.to_owned());
+    workspace.write("src/CMakeLists.txt", PROJECT).write("src/main.c", format!("int main() {{}} // {}\n", nonce()));
+    for number in 0..6 {
+        workspace
+            .write(&format!("src/parts/p{number}.c"), part(number))
+            .write(&format!("src/data/d{number}"), part(number));
+        workspace.write(&format!("src/links/{number}.h"), format!("#define LINKED {number}\n"));
+    }
+    workspace.write("src/second/shared.h", "#define SHARED 0\n").sh("ln -s ../links/0.h src/second/linked.h");
+    workspace.ok("lock");
+    workspace
+}
+
+fn sums(output: Output) -> String {
+    output.stderr.split_once("\nBEGIN\n").unwrap().1.split_once("\nEND\n").unwrap().0.to_owned()
+}
+
+/// One of each kind, as a script for the project's folder.
+fn edits(random: &mut StdRng) -> Vec<String> {
+    let mut edits = Vec::new();
+    for folder in ["parts", "data"] {
+        let scripts = [
+            // Of the same size, and with its old time.
+            r#"cp -p $a ../old; sed -i -E 's/(" [0-9]+) %d/\1_%d/' $a; touch -r ../old $a"#.to_owned(),
+            format!("mv $a {folder}/n{}.c", random.gen_range(0..1000)),
+            "mv $a ../old; mv $b $a; mv ../old $b".to_owned(),
+            "rm $a".to_owned(),
+            "chmod +x $a".to_owned(),
+        ];
+        edits.extend(scripts.map(|script| {
+            let pick = random.gen_range(0..1000);
+            format!(
+                "all=({folder}/*); a=${{all[{pick} % ${{#all[@]}}]}} b=${{all[({pick} + 1) % ${{#all[@]}}]}}; {script}"
+            )
+        }));
+    }
+    let mut number = || random.gen_range(1..6);
+    edits.extend([
+        format!("ln -sf ../links/{}.h second/linked.h", number()),
+        format!("echo '#define SHARED {}' >second/shared.h", number()),
+        format!("mkdir first; echo '#define SHARED 1{}' >first/shared.h", number()),
+        "sed -i 's/static void/static   void/' parts/*".to_owned(),
+        format!("sed -i 's/INNER 0/INNER {}/' CMakeLists.txt", number()),
+        format!("sed -i s/OUTER=0/OUTER={}/ ../images/app.toml", number()),
+    ]);
+    edits.shuffle(random);
+    edits
+}
+
+/// With `ENVGEN_TEST_SEED`, another order is tried, and each edit alone.
+#[test]
+#[ignore = "needs an engine"]
+fn incremental_and_cached_builds_equal_clean_ones() {
+    let seed = std::env::var("ENVGEN_TEST_SEED").ok().map(|seed| seed.parse().unwrap());
+    let (_turn, workspace) = (turn("docker"), workspace("docker"));
+    let edits = edits(&mut StdRng::seed_from_u64(seed.unwrap_or(1)));
+    let mut last = String::new();
+    for edits in [&[][..]].into_iter().chain(edits.chunks(if seed.is_some() { 1 } else { 3 })) {
+        edits.iter().for_each(|edit| drop(workspace.sh(&format!("cd src; {edit}"))));
+        let clean = sums(workspace.ok("test"));
+        assert_eq!(sums(workspace.ok("test --incremental")), clean, "incremental, after {edits:#?}");
+        assert_eq!(sums(workspace.ok("test -V cached")), clean, "cached, after {edits:#?}");
+        assert!(std::mem::replace(&mut last, clean) != last || seed.is_some(), "{edits:#?} have changed nothing");
+    }
+}
+
+fn the_compiler_cache_changes_no_byte(engine: &str) {
+    let workspace = workspace(engine);
+    let build = |variant: &str| workspace.ok(&format!("build -V {variant} --target compiled --json --verbose"));
+    build("cached");
+    workspace.write("src/parts/p0.c", format!("{}// {}", part(7), nonce()));
+    let (cached, clean) =
+        (build("cached").says(&["compiler cache: 6 taken, 1 compiled"]).json(), build("clean").json());
+    assert_eq!((&cached["key"], &cached["digest"]), (&clean["key"], &clean["digest"]));
+}
+
+#[test]
+#[ignore = "needs an engine"]
+fn verify_builds_from_the_compiler_cache_too() {
+    let (_turn, workspace) = (turn("docker"), workspace("docker"));
+    let report =
+        workspace.ok("verify -V cached --json --verbose").says(&["compiler cache: 7 taken, 0 compiled"]).json();
+    let stages = report["images"].as_array().unwrap().iter().map(|pair| pair["stage"].as_str().unwrap());
+    assert_eq!(Vec::from_iter(stages), ["dev", "compiled", "compiled", "test", "runtime"]);
+}
