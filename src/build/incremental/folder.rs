@@ -129,9 +129,10 @@ impl Folder {
             }
             mirror::remove(&parked)?;
             fs::rename(&parking, &parked)?;
-            Ok(if is_debug {
-                fs::write(&mark, "")?
-            })
+            if is_debug {
+                fs::write(&mark, "")?;
+            }
+            Ok(())
         })
     }
 
