@@ -77,8 +77,8 @@ pub struct JobArgs {
 }
 
 impl Occasion {
-    fn pipeline<'a>(&'a self, gctx: &'a GlobalContext<'a>) -> Pipeline<'a> {
-        Pipeline { gctx, event: self.event, release: self.release.as_deref().filter(|name| !name.is_empty()) }
+    fn pipeline<'a>(&'a self, gctx: &'a GlobalContext<'a>) -> Result<Pipeline<'a>> {
+        Pipeline::join(gctx, self.event, self.release.as_deref().filter(|name| !name.is_empty()))
     }
 }
 
@@ -88,7 +88,7 @@ impl JobArgs {
         gctx: &GlobalContext<'_>,
         job: impl FnOnce(&Pipeline<'_>, &BuildUnit<'_>, crate::build::builder::Settings<'_>) -> Result<T>,
     ) -> Result<T> {
-        let run = |unit: &BuildUnit<'_>| job(&self.occasion.pipeline(gctx), unit, self.engine.settings());
+        let run = |unit: &BuildUnit<'_>| job(&self.occasion.pipeline(gctx)?, unit, self.engine.settings());
         with_unit(gctx, self.pick.image.as_deref(), &self.pick.within, run)
     }
 }
@@ -112,14 +112,14 @@ pub fn run(gctx: &GlobalContext<'_>, terminal: &Terminal, command: &CiCommand) -
         CiCommand::Circleci(args) => file(Service::Circleci, args)?,
         CiCommand::Jenkins(args) => file(Service::Jenkins, args)?,
         CiCommand::Plan(occasion) => {
-            let planned = occasion.pipeline(gctx).plan(&images()?)?;
+            let planned = occasion.pipeline(gctx)?.plan(&images()?)?;
             write_atomically(&Path::new(OUT).join("plan.md"), plan::markdown(&planned).as_bytes())?;
             write_atomically(&Path::new(OUT).join("plan.json"), report::json(&planned).as_bytes())?;
             terminal.line(plan::text(&planned).trim_end());
             format!("{}\n", to_value(&planned.jobs))
         }
         CiCommand::Shared { occasion, platform, engine } => {
-            occasion.pipeline(gctx).shared(&images()?, *platform, engine.settings())?;
+            occasion.pipeline(gctx)?.shared(&images()?, *platform, engine.settings())?;
             String::new()
         }
         CiCommand::Build(args) => {

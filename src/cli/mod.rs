@@ -91,7 +91,7 @@ fn run(cli: &Cli, terminal: &Terminal) -> Result<Answer> {
     }
     let registry = registry(cli, &workspace)?;
     fetcher.own_registry = registry.clone();
-    let handover = matches!(cli.command, Command::Ci(_)).then(|| Path::new(ops::ci::OUT).join("handover"));
+    let handover = matches!(cli.command, Command::Ci(_)).then(ops::ci::hand_over);
     let stores = &Stores::new(registry.as_ref(), handover, &fetcher, &cache, progress);
     let gctx =
         GlobalContext { workspace: &workspace, cache: &cache, mirrors: &mirrors, fetcher: &fetcher, stores, progress };

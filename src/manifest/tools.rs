@@ -44,6 +44,8 @@ pub struct Tools {
 pub struct Configuration {
     pub files: Vec<String>,
     pub outdates: Vec<String>,
+    #[serde(default, rename = "configures-once")]
+    pub configures_once: bool,
 }
 
 #[derive(Deserialize)]

@@ -60,6 +60,24 @@ fn pack(artifacts: &Path, id: &str) -> Result<()> {
     Ok(())
 }
 
+/// What one job leaves for the next.
+pub fn hand_over() -> PathBuf {
+    Path::new(OUT).join("handover")
+}
+
+impl<'a> Pipeline<'a> {
+    /// The main branch takes nothing that another kind of pipeline has left in this folder.
+    pub fn join(gctx: &'a GlobalContext<'a>, event: Event, release: Option<&'a str>) -> Result<Self> {
+        let mark = hand_over().join("not-of-main");
+        if event != Event::Main {
+            write_atomically(&mark, b"")?;
+        } else if mark.exists() {
+            fs::remove_dir_all(hand_over())?;
+        }
+        Ok(Self { gctx, event, release })
+    }
+}
+
 impl Pipeline<'_> {
     fn pushes(&self) -> bool {
         self.event == Event::Main && self.gctx.stores.has_registry()

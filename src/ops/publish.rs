@@ -47,9 +47,18 @@ pub fn publish(pipeline: &Pipeline<'_>, unit: &BuildUnit<'_>, settings: Settings
     }
 
     let mut builder = Builder::new(gctx, unit, Settings { no_cache: false, ..pipeline.settings(settings) })?;
-    // A release of what the main branch has published is that very image.
+    let compiled = builder.stored_compiled()?;
+    let made_of = |stage: &Stage, digest: Digest| {
+        compiled.filter(|_| *stage == Stage::Runtime).map(|compiled| CacheTag::made_of(digest, compiled))
+    };
+    // A release of what the main branch has published is that very image, unless the suites have run on another build.
     for (stage, cache_tag) in unit.published(None).iter().filter(|_| release.is_some()) {
-        gctx.stores.find(cache_tag)?.map(|found| builder.adopt(stage, found)).transpose()?;
+        let Some(found) = gctx.stores.find(cache_tag)? else { continue };
+        if made_of(stage, found.digest())
+            .map_or(Ok(true), |record| gctx.stores.find(&record).map(|found| found.is_some()))?
+        {
+            builder.adopt(stage, found)?;
+        }
     }
     let mut missing = Vec::new();
     for (stage, cache_tag) in &images {
@@ -77,7 +86,9 @@ pub fn publish(pipeline: &Pipeline<'_>, unit: &BuildUnit<'_>, settings: Settings
         gctx.stores.record(Place::Registry, &cache_tag)?;
     }
     for (stage, cache_tag) in missing {
-        gctx.stores.put(Place::Registry, cache_tag, builder.image(stage)?)?;
+        let image = builder.image(stage)?;
+        made_of(stage, image.digest()).iter().try_for_each(|record| gctx.stores.record(Place::Registry, record))?;
+        gctx.stores.put(Place::Registry, cache_tag, image)?;
     }
     let mut references = Vec::new();
     for (_, cache_tag) in &images {

@@ -131,10 +131,11 @@ fn a_shell_shares_the_kept_folder(engine: &str) {
     let script = "compile --debug; file /build/app; compile; file /build/app; compile --debug; echo mine >>/src/part.c";
     let output = shell("--incremental", script);
     assert_eq!((objects(&output), output.stdout.matches("with debug_info").count()), (2, 1));
-    let output = workspace.fails("test --incremental", 1).says(&["said two", "edits there to part.c are undone"]);
+    let output =
+        workspace.fails("test --incremental", 1).says(&["said two", "written to /src/part.c, so that is undone"]);
     assert_eq!(objects(&output), 0);
     let saved = output.stderr.split_once("saved in ").unwrap().1.split_once(". In a shell").unwrap().0;
-    assert_has(&workspace.read(&format!("{saved}/part.c")), &["mine"]);
+    assert_has(&workspace.read(&format!("{saved}/src/part.c")), &["mine"]);
 
     // The folder no longer has these very files, so this is a clean build, with the tools on top.
     say(&workspace, "three");
@@ -142,6 +143,34 @@ fn a_shell_shares_the_kept_folder(engine: &str) {
         &shell("--suite unit", "./app; file app").says(&["The project is built"]).stdout,
         &["said three", "ELF"],
     );
+}
+
+#[test]
+#[ignore = "needs an engine"]
+fn nothing_is_left_that_a_clean_build_would_not_have() {
+    let _turn = turn("docker");
+    let mut workspace = Workspace::real(
+        r#"project = { path = "src", build.script = "make; touch /usr/share/outside" }
+        tests.one = { run = "./app; mkdir out ~/out; test ! -e new; cat t/data /usr/share/outside", paths = ["t"] }
+        tests.two.run = "mkdir out ~/out""#,
+    );
+    workspace.env.insert("ENVGEN_ENGINE", "docker".to_owned());
+    let rules = "CFLAGS = -MMD\napp: main.o f.o ; cc $^ -o $@\nmain.o: made.h\nmade.h: make.sh ; sh $< >$@\n-include *.d\n";
+    workspace.write("src/Makefile", rules).write("src/make.sh", "").write("src/t/data", "").write("src/old.h", "");
+    workspace.write("src/main.c", "#include \"old.h\"\nint main() {}").write("src/f.c", "").ok("lock");
+    workspace.ok("test --incremental");
+
+    let script = "envgen-suite one; echo mine | tee t/data new";
+    workspace.finish(workspace.command("shell --suite one -- bash -ec").arg(script)).ok();
+    workspace.ok("test --incremental").says(&["/src/new", "/src/t/data", "It is saved"]);
+    assert_eq!(ran(&workspace.ok("test --incremental")), "");
+
+    workspace.write("src/main.c", "int main() {}").sh("rm src/old.h");
+    workspace.ok("test --incremental");
+    workspace.write("src/make.sh", "exit 1").fails("test --incremental", 1);
+    workspace.fails("test --incremental", 1);
+    workspace.write("src/make.sh", "").sh("rm src/f.c");
+    workspace.fails("test --incremental", 1).says(&["No rule to make target 'f.o'"]);
 }
 
 #[test]

@@ -128,6 +128,26 @@ fn the_compiler_cache_changes_no_byte(engine: &str) {
 
 #[test]
 #[ignore = "needs an engine"]
+fn the_compiler_cache_knows_the_headers_that_make_is_not_told_of() {
+    let _turn = turn("docker");
+    let mut workspace = Workspace::real(
+        r#"tests.unit.run = "./a.out; cat main.d"
+        [project]
+        path = "src"
+        compiler-cache = true
+        build.script = "cc -MMD -MP -isystem 'a b' -c main.c -o main.o; cc main.o""#,
+    );
+    workspace.env.insert("ENVGEN_ENGINE", "docker".to_owned());
+    let main = format!("#include <stdio.h>\n#include <word.h>\nint main() {{ puts(WORD); }} // {}", nonce());
+    workspace.write("src/main.c", main).ok("lock");
+    for (word, count) in [("one", "0 taken"), ("two", "0 taken"), ("two", "1 taken")] {
+        workspace.write("src/other", nonce()).write("src/a b/word.h", format!("#define WORD \"said {word}\""));
+        workspace.ok("test --verbose").says(&[&format!("said {word}\nmain.o: main.c\n"), count]);
+    }
+}
+
+#[test]
+#[ignore = "needs an engine"]
 fn verify_builds_from_the_compiler_cache_too() {
     let (_turn, workspace) = (turn("docker"), workspace("docker"));
     let report =

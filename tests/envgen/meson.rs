@@ -52,3 +52,13 @@ fn real_build_folders_are_the_same_each_time() {
     workspace.edit("src/meson.build", "cuda_args: get_option('flags'), ", "").ok("lock");
     assert_has(&workspace.ok("verify --engine docker").stdout, &["Reproducible with"]);
 }
+
+#[test]
+#[ignore = "needs an engine"]
+fn real_configuring_writes_again_what_a_suite_has_changed() {
+    let image = "project = { path = 'src', build.system = 'meson' }\ntests.a.run = 'echo more >>out'\ntests.b.run = 'cmp out /src/in'";
+    let (_turn, workspace) = (turn("docker"), Workspace::real(image));
+    workspace.write("src/meson.build", "project('app')\nconfigure_file(input: 'in', output: 'out', copy: true)");
+    workspace.write("src/in", "text").ok("lock");
+    workspace.ok("test --incremental --engine docker").says(&["2 passed"]);
+}

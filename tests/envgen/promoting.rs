@@ -81,6 +81,10 @@ fn nothing_is_compiled_twice_and_what_was_tested_ships() {
     }
     fs::remove_dir_all(workspace.path("envgen-out")).unwrap();
     workspace.fails("ci publish --event main --release v2", 1).says(&["have not passed: one, two"]);
+    // Nor does the main branch's image ship on the strength of theirs. This changes no key, but the engine compiles again.
+    workspace.edit("images/app.toml", "[project]", "[project]\ncompiler-cache = true").ok("lock");
+    assert_ne!(word_after(&pipeline(&workspace, "--event main --release v2").1, "shipped "), tested);
+    assert_ne!(registry.digest("app", "default-v2"), registry.digest("app", "default"));
 }
 
 #[test]
@@ -127,6 +131,9 @@ fn the_compiler_cache_goes_from_main_to_pull_requests() {
     let before = digests();
     assert_has(&pipeline(workspace.write("src/b.c", source()), "--event pull-request").1, &["1 taken, 1 compiled"]);
     assert_eq!(digests(), before);
+
+    // The main branch takes nothing of that: not from the hand-over, and not from the engine.
+    workspace.ok("ci build --event main --verbose").says(&["1 taken, 1 compiled"]);
 }
 
 #[test]

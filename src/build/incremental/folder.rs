@@ -12,7 +12,7 @@ use fs_err as fs;
 use serde::{Deserialize, Serialize};
 
 use super::mirror::{self, Copies, Copy, Snapshot, Stamp};
-use super::outdated::Edits;
+use super::outdated::{self, Edits};
 use crate::derivation::model::SOURCE_DATE_EPOCH;
 use crate::host::tree::{Entry, Files, on_disk};
 use crate::manifest::selector::{SuitePaths, sort_out};
@@ -23,6 +23,8 @@ use crate::types::path_text::readable;
 
 /// Where a build writes, each with its place in a container.
 pub const WRITTEN: [(&str, &str); 3] = [("src", "/src"), ("build", "/build"), ("prefix", PROJECT_PREFIX)];
+/// This file is there during a step after which the folder is of no use, should it not end.
+const UNFINISHED: &str = "unfinished";
 /// What belongs to one profile. The other's is in `parked`.
 const OF_PROFILE: [&str; 4] = ["src", "build", "prefix", "state"];
 
@@ -34,6 +36,8 @@ struct State {
     /// What pinned sources, patches and `prepare` have made of those, or beside them.
     prepared: Copies,
     prepared_folders: BTreeSet<String>,
+    /// All that was in the [`WRITTEN`] folders when the last build ended, by its path in the kept folder.
+    left: BTreeSet<String>,
     has_succeeded: bool,
     /// Whether a shell or a suite may have changed what was built.
     is_touched: bool,
@@ -54,7 +58,7 @@ pub struct Folder {
     pub path: PathBuf,
     state: State,
     /// From before the step that is running.
-    before: Vec<Snapshot>,
+    before: Option<Snapshot>,
 }
 
 fn load<T: Default + for<'de> Deserialize<'de>>(path: &Path) -> T {
@@ -68,7 +72,7 @@ fn store(path: &Path, value: &impl Serialize) -> io::Result<()> {
 
 impl Folder {
     pub fn at(path: PathBuf) -> Self {
-        Self { path, state: State::default(), before: Vec::new() }
+        Self { path, state: State::default(), before: None }
     }
 
     pub fn create(&self) -> io::Result<()> {
@@ -95,11 +99,10 @@ impl Folder {
         *has_succeeded && *key == Some(wanted.key) && entries.eq(sort_out(wanted.files, wanted.suite_paths).0)
     }
 
-    /// Runs something after which the folder is of no use, should it not end.
     fn guarded(&mut self, change: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
-        fs::write(self.path.join("compiling"), "")?;
+        fs::write(self.path.join(UNFINISHED), "")?;
         change(self)?;
-        Ok(fs::remove_file(self.path.join("compiling"))?)
+        Ok(fs::remove_file(self.path.join(UNFINISHED))?)
     }
 
     /// Empties it, for both profiles.
@@ -136,19 +139,36 @@ impl Folder {
         })
     }
 
-    /// Saves the copies that somebody has edited, which are about to be replaced. Returns their paths.
-    fn rescue(&self) -> Result<Vec<String>> {
-        let (src, mut rescued) = (self.src(), Vec::new());
-        let State { copies, prepared, .. } = &self.state;
-        for (path, copy) in copies.iter().filter(|(path, _)| !prepared.contains_key(*path)).chain(prepared) {
-            let place = src.join(on_disk(path));
-            if Stamp::of(&place) != copy.left
-                && let Some(entry) = mirror::read(&place).filter(|entry| *entry != copy.entry)
-            {
-                Copy::write(path, &entry, &src, &self.path.join("edited"), SystemTime::now())?;
-                rescued.push(readable(path));
+    /// By the paths in the kept folder.
+    fn written(&self) -> Snapshot {
+        let of = |name| {
+            mirror::snapshot(&self.path.join(name))
+                .into_iter()
+                .map(move |(path, stamp)| (format!("{name}/{path}"), stamp))
+        };
+        WRITTEN.into_iter().flat_map(|(name, _)| of(name)).collect()
+    }
+
+    /// Takes away what somebody has added since the last build. Saves that, and the copies that they have edited, which are
+    /// about to be replaced. Returns their paths in a container.
+    fn rescue(&self, originals: &Files) -> Result<Vec<String>> {
+        let State { copies, prepared, left, .. } = &self.state;
+        let added = Vec::from_iter(self.written().into_keys().filter(|path| !left.contains(path)));
+        let copies = copies.iter().filter(|(path, _)| !prepared.contains_key(*path)).chain(prepared);
+        let edited = copies
+            .filter(|(path, copy)| Stamp::of(&self.src().join(on_disk(path))) != copy.left)
+            .map(|(path, copy)| (format!("src/{path}"), Some(&copy.entry)));
+        let mut rescued = Vec::new();
+        for (path, own) in added.iter().map(|path| (path.clone(), None)).chain(edited) {
+            let original = path.strip_prefix("src/").and_then(|path| originals.get(path));
+            let entry = mirror::read(&self.path.join(on_disk(&path)));
+            if let Some(entry) = entry.filter(|entry| ![own, original].contains(&Some(entry))) {
+                Copy::write(&path, &entry, &self.path, &self.path.join("edited"), SystemTime::now())?;
+                let place = |(name, place): (&str, &str)| Some(format!("{place}{}", path.strip_prefix(name)?));
+                rescued.extend(WRITTEN.into_iter().find_map(place).as_deref().map(readable));
             }
         }
+        added.iter().rev().try_for_each(|path| mirror::remove(&self.path.join(on_disk(path))))?;
         Ok(rescued)
     }
 
@@ -161,8 +181,8 @@ impl Folder {
         afresh: bool,
     ) -> Result<(bool, Vec<String>)> {
         self.load();
-        let was_cut_off = self.path.join("compiling").exists();
-        let rescued = if was_cut_off { Vec::new() } else { self.rescue()? };
+        let was_cut_off = self.path.join(UNFINISHED).exists();
+        let rescued = if was_cut_off { Vec::new() } else { self.rescue(wanted.files)? };
         if afresh || was_cut_off || self.state.key != Some(wanted.key) {
             self.clear()?;
         }
@@ -177,15 +197,7 @@ impl Folder {
                 mirror::remove(&folder.path())?;
             }
         }
-        for (name, files) in &suites {
-            self.sync_suite(name, wanted.root, files)?;
-            // A suite that was run in a shell has left its files.
-            for (path, _) in files.iter().filter(|(path, _)| !self.state.prepared.contains_key(*path)) {
-                if src.join(on_disk(path)).symlink_metadata().is_ok() {
-                    mirror::remove_from(&src, path)?;
-                }
-            }
-        }
+        suites.iter().try_for_each(|(name, files)| self.sync_suite(name, wanted.root, files))?;
 
         let State { copies, prepared, has_succeeded, is_touched, .. } = &self.state;
         let edits = edits(copies, &compiled);
@@ -244,13 +256,13 @@ impl Folder {
             edits.outdate(&self.path.join("build"), &Copies::new())?;
         }
         (state.has_succeeded, state.is_touched) = (false, false);
-        self.before = Vec::from_iter(wanted.is_prepared.then(|| mirror::snapshot(&src)));
+        self.before = wanted.is_prepared.then(|| mirror::snapshot(&src));
         self.store()
     }
 
     /// After the sources have been patched and prepared anew. What has come out as before gets its old time back.
     pub fn prepared(&mut self) -> Result<()> {
-        let (src, before, now) = (self.src(), self.before.pop(), SystemTime::now());
+        let (src, before, now) = (self.src(), self.before.take(), SystemTime::now());
         let Some(before) = before else { return Ok(()) };
         let old = std::mem::take(&mut self.state.prepared);
         self.state.prepared_folders.clear();
@@ -274,6 +286,7 @@ impl Folder {
     pub fn ended(&mut self, has_succeeded: bool) -> Result<()> {
         // A patch that has failed has not got to `prepared`, and must not find its own work next time.
         self.prepared()?;
+        self.state.left = self.written().into_keys().collect();
         let (src, State { copies, prepared, .. }) = (self.src(), &mut self.state);
         copies.iter_mut().chain(prepared).for_each(|(path, copy)| copy.left = Stamp::of(&src.join(on_disk(path))));
         self.state.has_succeeded = has_succeeded;
@@ -287,23 +300,23 @@ impl Folder {
         self.store()
     }
 
-    pub fn begin_suite(&mut self) {
-        self.before = WRITTEN.iter().map(|(name, _)| mirror::snapshot(&self.path.join(name))).collect();
+    pub fn begin_suite(&mut self) -> Result<()> {
+        self.before = Some(self.written());
+        Ok(fs::write(self.path.join(UNFINISHED), "")?)
     }
 
     /// Removes what a suite has written. Returns whether any of that was there before, and must be built again.
     pub fn tidy(&mut self) -> Result<bool> {
-        for ((name, _), before) in WRITTEN.iter().zip(std::mem::take(&mut self.before)) {
-            let folder = self.path.join(name);
-            let after = mirror::snapshot(&folder);
-            for (path, _) in after.iter().filter(|(path, stamp)| before.get(*path) != Some(stamp)) {
-                mirror::remove(&folder.join(on_disk(path)))?;
-            }
-            self.state.is_touched |= before.iter().any(|(path, stamp)| after.get(path) != Some(stamp));
+        let (Some(before), after) = (self.before.take(), self.written()) else { return Ok(true) };
+        for (path, _) in after.iter().rev().filter(|(path, stamp)| before.get(*path) != Some(stamp)) {
+            mirror::remove(&self.path.join(on_disk(path)))?;
         }
-        if self.state.is_touched {
+        if before.iter().any(|(path, stamp)| after.get(path) != Some(stamp)) {
+            outdated::unconfigure(&self.path.join("build"))?;
+            self.state.is_touched = true;
             self.store()?;
         }
+        fs::remove_file(self.path.join(UNFINISHED))?;
         Ok(self.state.is_touched)
     }
 }

@@ -56,7 +56,7 @@ impl Host<'_> {
             ["ended", status] => self.folder.ended(*status == "0")?,
             ["enter"] if std::mem::take(&mut self.afresh) => self.folder.clear()?,
             ["enter"] => self.folder.enter()?,
-            ["begin"] => self.folder.begin_suite(),
+            ["begin"] => self.folder.begin_suite()?,
             ["tidy"] => return Ok(if self.folder.tidy()? { "stale" } else { "fresh" }),
             _ => return Ok("error"),
         }
@@ -70,7 +70,7 @@ impl Host<'_> {
         let (is_stale, rescued) = folder.sync(&wanted, is_debug, always, afresh)?;
         if !rescued.is_empty() {
             progress(Event::Warning(&format!(
-                "/src is only a copy, so the edits there to {} are undone. They are saved in {}. In a shell, edit in {PROJECT}",
+                "a clean build would not have what was written to {}, so that is undone. It is saved in {}. In a shell, edit in {PROJECT}",
                 list(&rescued),
                 folder.path.join("edited").display()
             )));

@@ -117,6 +117,7 @@ impl<'a> Incremental<'a> {
         };
         let (gctx, command) = (self.gctx, self.command("test.sh", &Vec::from_iter(runs.iter().enumerate().map(line))));
         let (mut ended, mut is_running, mut log, mut fault) = (0, false, VecDeque::new(), Ok(()));
+        let was_afresh = self.host.afresh;
         let status = self.serving(runs[0].resources.clone(), |resources, requests| {
             let mut read = |line: &str| {
                 let (text, mark) = line.split_once(MARK).map_or((line, None), |(text, mark)| (text, Some(mark)));
@@ -149,11 +150,13 @@ impl<'a> Incremental<'a> {
             return Ok(ended);
         }
         let mut help = advice::advise(gctx, self.unit, &Failure { stage: "compiled", log: &Vec::from(log).join("\n") });
-        help.push(match status {
-            Some(125) => "--incremental needs an engine on this machine".to_owned(),
-            _ => "--no-cache starts the kept build folder afresh".to_owned(),
-        });
-        Err(Error::failed("the project's build has failed").note("its output is above").help(help.join("\n")))
+        if status == Some(125) {
+            help.push("--incremental needs an engine on this machine".to_owned());
+        } else if !was_afresh {
+            help.push("--no-cache starts the kept build folder afresh".to_owned());
+        }
+        let error = Error::failed("the project's build has failed").note("its output is above");
+        Err(if help.is_empty() { error } else { error.help(help.join("\n")) })
     }
 
     /// A shell with the user's files at hand. With `builds`, the project is brought up to date first.

@@ -42,6 +42,11 @@ impl CacheTag {
         Self::by_key(CACHE, format_args!("tested-{suite}"), Digest::of_document(&(key, compiled)))
     }
 
+    /// An empty image here says that the one image was made of the other, which is one of `compiled`.
+    pub fn made_of(runtime: Digest, compiled: Digest) -> Self {
+        Self::by_key(CACHE, "made", Digest::of_document(&(runtime, compiled)))
+    }
+
     /// One job's compiler cache, which is of use only on the `sdk` with this key.
     pub fn compiler_cache(image: &Name, job: &str, key: Digest) -> Self {
         Self { key, ..Self::by_key(image, "ccache", Digest::of(job)) }

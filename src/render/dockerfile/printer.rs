@@ -152,10 +152,10 @@ impl<'a> Printer<'a> {
             accelerators.caches.iter().map(|(id, target)| format!("--mount=type=cache,id={id},target={target}")),
         );
         // buildah can serve a wrong cached result when only a mounted stage has changed. So the command ends in a digest
-        // of those, which no script reads.
+        // of those, which no script reads. So it does in the caches' IDs, which no engine has in its keys.
         let mounted: Vec<StageId> = mounts.iter().filter_map(Mount::stage).collect();
         let digest = (!mounted.is_empty()).then(|| Digest::of_document(&mounted).short());
-        lines.push(array(command.iter().chain(&digest)));
+        lines.push(array(command.iter().chain(&digest).chain(accelerators.caches.iter().map(|(id, _)| id))));
         body.line(lines.join(if lines.len() == 2 && mounts.is_empty() { " " } else { " \\\n    " }));
     }
 

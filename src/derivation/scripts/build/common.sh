@@ -39,7 +39,9 @@ use_driver_stubs() {
 
 run() { [[ ! -f $1 ]] || bash -euo pipefail "$@"; }
 
-# compile [COMMAND...]: the command runs once the sources are as the build will find them.
+# A command that runs once the sources are as the build will find them.
+_once_prepared=()
+
 compile() (
   [[ -z $_build_stubs ]] || use_driver_stubs
   _top=$PWD
@@ -48,7 +50,7 @@ compile() (
     watching "$_top" run "$_steps/prepare.sh"
     regenerate_configure
   fi
-  "$@"
+  "${_once_prepared[@]}"
   run "$_steps/script.sh" "${_args[@]}"
   run "$_steps/finish.sh"
 )

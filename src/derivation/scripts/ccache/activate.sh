@@ -23,8 +23,8 @@ export CCACHE_NAMESPACE CCACHE_DIR=$_home/kept/entries CCACHE_TEMPDIR=$_scratch 
 # Files count by their bytes. The preprocessor's output would lack columns, and with nvcc all but one architecture.
 export CCACHE_DEPEND=1 CCACHE_SLOPPINESS=include_file_ctime,include_file_mtime CCACHE_STATSLOG=$_scratch/ccache.log
 export LD_PRELOAD=${LD_PRELOAD:+$LD_PRELOAD:}$_scratch/intercept.so ASAN_OPTIONS=verify_asan_link_order=0:${ASAN_OPTIONS:-}
-if grep -rIqE '\.incbin\b' /src; then
-  echo "envgen: warning: the compiler cache is off, since the project has .incbin, and no compiler lists such files"
+if grep -rIqE '\.incbin\b|\.include\s*\\"' /src; then
+  echo "envgen: warning: the compiler cache is off, since the project has the assembler's .incbin or .include, and no compiler lists such files"
   export CCACHE_DISABLE=1
 fi
 touch "$_home/kept/began-$(<"$_home/steps/sdk")" "$CCACHE_STATSLOG"

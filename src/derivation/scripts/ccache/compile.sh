@@ -2,16 +2,37 @@
 # compile.sh NAME ARGUMENT...: runs $ENVGEN_COMPILER under this name, through ccache if it compiles one file of the project.
 export ENVGEN_COMPILER_NAME=$1
 shift
-makes_object='' has_source='' lists_headers=''
+
+# The digests of all files that a command reads.
+inputs() {
+  local words=()
+  while (($#)); do
+    case $1 in
+      -o | -MF | -MT | -MQ | --output-file | --dependency-output | --dependency-target-name) shift ;;
+      -o?* | -M* | -Wp,-M* | --generate-*dependenc* | -c | -dc | --compile | --device-c) ;;
+      *) words+=("$1") ;;
+    esac
+    shift
+  done
+  set -o pipefail
+  (exec -a "$ENVGEN_COMPILER_NAME" "$ENVGEN_COMPILER" "${words[@]}" -M -MT x) | sed 's/\\$//; s/^x *://' | xargs sha256sum | sha256sum
+}
+
+makes_object='' inputs='' has_source='' lists_headers=''
 for word; do
   case $word in
     -c | -dc | --compile | --device-c) makes_object=1 ;;
-    -MD | -MMD | -Wp,-MD,* | -Wp,-MMD,* | --generate-dependencies-with-compile) lists_headers=1 ;;
+    -MD | -Wp,-MD,* | --generate-dependencies-with-compile) lists_headers=all ;;
+    -MMD | -Wp,-MMD,* | --generate-nonsystem-dependencies-with-compile) lists_headers=some ;;
     *.c | *.cc | *.cpp | *.cxx | *.c++ | *.C | *.cu) has_source=1 ;;
   esac
 done
 # What build systems try out has random names, and would only fill the cache.
 if [[ ! $makes_object || ! $has_source || "$PWD $*" =~ CMakeScratch|CMakeTmp|CompilerId|meson-private|conftest ]]; then
+  exec -a "$ENVGEN_COMPILER_NAME" "$ENVGEN_COMPILER" "$@"
+fi
+# ccache goes by the compiler's list of headers. This kind lacks the system's, which -isystem can make of the project's own.
+if [[ $lists_headers == some ]] && ! inputs=$(inputs "$@" 2>/dev/null); then
   exec -a "$ENVGEN_COMPILER_NAME" "$ENVGEN_COMPILER" "$@"
 fi
 
@@ -23,7 +44,7 @@ esac
 # The compiler counts by its bytes only if the project has built it. ccache takes two commands that differ only in their
 # output's name for the same, but that name can reach the object.
 facts="$ENVGEN_COMPILER $ENVGEN_COMPILER_NAME $PWD ${*@Q} ${NVCC_PREPEND_FLAGS:-} ${NVCC_APPEND_FLAGS:-} ${NVCC_CCBIN:-}"
-export CCACHE_COMPILERCHECK=string:$facts
+export CCACHE_COMPILERCHECK="string:$facts $inputs"
 [[ $ENVGEN_COMPILER =~ ^/(usr/(bin|lib)|opt/envgen|usr/local/cuda[^/]*)/ ]] || export CCACHE_EXTRAFILES=$ENVGEN_COMPILER
 
 root=/run/envgen/ccache/root headers=()

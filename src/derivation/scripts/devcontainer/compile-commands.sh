@@ -15,7 +15,7 @@ pip() { exit; }
 find /src /build -mindepth 1 -delete
 mkdir /build/clangd
 echo "$project" >/build/clangd/project
-tar --create --exclude-vcs --exclude-tag-all=CMakeCache.txt --directory="$project" . | tar --extract --no-overwrite-dir --directory=/src
+tar --create --exclude-vcs --exclude-tag-all=CMakeCache.txt --directory="$project" . | tar --extract --strip-components=1 --directory=/src
 cd /src
 lay_out
 export -f cmake meson make ninja pip

@@ -20,12 +20,16 @@ ask() {
 
 take_turn() {
   exec {_lock}>"$_kept/lock"
-  flock --nonblock "$_lock" || { echo "envgen: waiting for another build in the kept folder" && flock "$_lock"; }
+  if ! flock --nonblock "$_lock"; then
+    echo "envgen: waiting for the container $(<"$_kept/holder"), which builds or tests in the kept folder"
+    flock "$_lock"
+  fi
+  echo "$HOSTNAME" >"$_kept/holder"
 }
 
 # What a build has written outside the kept folders, such as an installed wheel, goes from container to container.
 save_rest() {
-  find / -xdev \( -path /opt/envgen -o -path /usr/include -o -path /usr/share -o -path /run -o -path /tmp \) -prune \
+  find / -xdev \( -path /opt/envgen -o -path /run -o -path /tmp \) -prune \
     -o -cnewer /run/began \( -type f -o -type l \) -print0 | tar --create --null --files-from=- --absolute-names --file "$_kept/state/rest.tar"
 }
 restore_rest() {
@@ -40,8 +44,7 @@ build() {
   restore_rest
   [[ $_answer == stale ]] || return 0
   # On a signal, make and Ninja delete what they have half written. After any other sudden end, this file stays.
-  : >"$_kept/compiling"
+  : >"$_kept/unfinished"
   bash "$_own/steps.sh" "$1" {_lock}>&- && save_rest || status=$?
-  rm "$_kept/compiling"
-  ask ended "$status" && return "$status"
+  ask ended "$status" && rm "$_kept/unfinished" && return "$status"
 }

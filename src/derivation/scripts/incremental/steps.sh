@@ -16,10 +16,13 @@ if [[ $1 == debug ]]; then
   export CMAKE_BUILD_TYPE=Debug DEBUG=1
   ((${#_debug[@]})) || export CFLAGS="${CFLAGS:-} -g -O0" CXXFLAGS="${CXXFLAGS:-} -g -O0" NVCC_APPEND_FLAGS="${NVCC_APPEND_FLAGS:-} -g -lineinfo"
 fi
+# Else what a failed rule has half written would count as made.
+export GNUMAKEFLAGS="--eval=.DELETE_ON_ERROR: ${GNUMAKEFLAGS:-}"
 echo "envgen: project compile"
 cd /src
 lay_out
-compile ask prepared
+_once_prepared=(ask prepared)
+compile
 
 # That is for wheels.
 if [[ -d $_own/1 ]]; then

@@ -13,6 +13,7 @@ run() {
   for command; do
     [[ $_answer != stale ]] || build release || return
     [[ ! ${is_stopped:-} ]] && ask begin || return
+    : >/run/suite-began
     mark begins
     (eval "exec $command") {_lock}>&- {_idle}>&-
     status=$?
@@ -20,6 +21,7 @@ run() {
     [[ ${is_stopped:-} ]] || kill -KILL -1 2>/dev/null
     mark "$status"
     find /tmp /var/tmp /dev/shm -mindepth 1 -delete 2>/dev/null
+    [[ $HOME == / ]] || find "$HOME" -xdev -mindepth 1 -cnewer /run/suite-began -delete 2>/dev/null
     ask tidy || return
   done
 }
