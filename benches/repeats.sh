@@ -11,7 +11,7 @@ project() {
   if [[ $1 == gloo ]]; then
     envgen -C "$here" fetch gloo >"$work/files" 2>/dev/null
     rm -r src CMakeLists.txt
-    tar --extract --strip-components=1 --file "$(<"$work/files")/$(grep -oP 'sha256 = "\K\w+' "$here/images/gloo.toml")"
+    tar --extract --file "$(<"$work/files")/$(grep -oP 'sha256 = "\K\w+' "$here/images/gloo.toml")"
     {
       echo 'publish-variants = ["default"]'
       sed -e '/^sources = \[/,/^]/c path = "."\ncompiler-cache = true' -e '/^\[tests/,$d' -e 's/^build = \[/&"ninja-build", /' "$here/images/gloo.toml"
@@ -128,6 +128,7 @@ bench-ci-small() { pipelines small; }
 bench-ci-gloo() { pipelines gloo; }
 
 bench-many-files() {
+  local command
   project small
   python3 "$here/benches/files.py" 50000
   git add --all
@@ -135,5 +136,7 @@ bench-many-files() {
   sh "$work/edit"
   # Neither program trusts the time of a file that has only just been written.
   sleep 3
-  compare "plan, 50,000 files" "$(seconds 'envgen plan --since HEAD')" "git status" "$(seconds 'git status')"
+  for command in plan 'plan --since HEAD'; do
+    compare "$command, 50,000 files" "$(seconds "envgen $command" --runs 30)" "git status" "$(seconds 'git status' --runs 30)"
+  done
 }

@@ -1,10 +1,12 @@
 //! The digests of files that have been read before, so that a large project is read only where it has changed.
 
-use std::collections::HashMap;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt as _;
 use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
+
+use foldhash::{HashMap, HashMapExt as _};
 
 use crate::host::cache::{Cache, DIGESTS};
 use crate::types::digest::Digest;
@@ -22,6 +24,7 @@ pub type Content = (Digest, bool);
 pub struct Digests {
     name: Digest,
     known: HashMap<Digest, Content>,
+    has_missed: AtomicBool,
 }
 
 /// What stands for a file's bytes: no program can write to it and keep its `ctime`. `None` if nothing does yet.
@@ -44,23 +47,28 @@ impl Digests {
         };
         let mut known = HashMap::with_capacity(bytes.len() / 65);
         known.extend(bytes.as_chunks().0.iter().filter_map(record));
-        Self { name, known }
+        Self { name, known, has_missed: AtomicBool::new(false) }
     }
 
     pub fn get(&self, identity: Digest) -> Option<Content> {
-        self.known.get(&identity).copied()
+        let content = self.known.get(&identity).copied();
+        if content.is_none() {
+            self.has_missed.store(true, Ordering::Relaxed);
+        }
+        content
     }
 
     /// `all` are those of the files that have just been looked at. A cache that cannot be written only costs time.
-    pub fn save(mut self, all: &[(Digest, Content)]) {
-        if all.len() < WORTHWHILE || all.iter().all(|(identity, _)| self.known.contains_key(identity)) {
+    pub fn save(mut self, all: impl Iterator<Item = (Digest, Content)>) {
+        let all = if *self.has_missed.get_mut() { all.collect() } else { Vec::new() };
+        if all.len() < WORTHWHILE {
             return;
         }
         // Another branch or image may need the others, but they must not pile up.
         if self.known.len() > 2 * all.len() {
             self.known.clear();
         }
-        self.known.extend(all.iter().copied());
+        self.known.extend(all);
         let mut bytes = Vec::new();
         for (identity, (digest, is_generated)) in self.known {
             bytes.extend(

@@ -7,6 +7,7 @@ pub mod file_lock;
 mod generated;
 pub mod git;
 pub mod globs;
+mod listing;
 pub mod logins;
 pub mod mirrors;
 pub mod parallel;

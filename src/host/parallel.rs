@@ -38,11 +38,15 @@ pub fn join<A: Send, B>(first: impl FnOnce() -> A + Send, second: impl FnOnce() 
     })
 }
 
-/// Maps the items in order, with a part of them on each core.
+/// Maps the items in order. Each core takes one part of them after another.
 pub fn in_parts<T: Sync, U: Send>(items: &[T], each: impl Fn(&T) -> Result<U> + Sync) -> Result<Vec<U>> {
     let cores = thread::available_parallelism().map_or(1, usize::from).min(PARALLEL);
-    let parts = items.chunks(items.len().div_ceil(cores).max(1));
-    let each = &each;
-    let parts = in_parallel(parts.map(|part| move || part.iter().map(each).collect::<Result<Vec<U>>>()))?;
-    Ok(parts.into_iter().flatten().collect())
+    let queue = Mutex::new(items.chunks(items.len().div_ceil(16 * cores).max(1)).enumerate());
+    let work = || -> Result<Vec<(usize, Vec<U>)>> {
+        let parts = std::iter::from_fn(|| queue.lock().ok()?.next());
+        parts.map(|(index, part)| Ok((index, part.iter().map(&each).collect::<Result<_>>()?))).collect()
+    };
+    let mut parts = Vec::from_iter(in_parallel((0..cores.min(items.len())).map(|_| work))?.into_iter().flatten());
+    parts.sort_by_key(|(index, _)| *index);
+    Ok(parts.into_iter().flat_map(|(_, part)| part).collect())
 }

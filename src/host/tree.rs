@@ -2,11 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsStr;
-use std::fs::{FileType, Permissions};
+use std::fs::Permissions;
 use std::os::unix::ffi::OsStrExt as _;
 use std::os::unix::fs::PermissionsExt as _;
 use std::path::{Path, PathBuf};
-use std::rc::Rc;
 use std::time::{Duration, SystemTime};
 
 use fs_err as fs;
@@ -14,14 +13,15 @@ use serde::{Deserialize, Serialize};
 use walkdir::WalkDir;
 
 use crate::ecosystem::gitignore::{Gitignore, Place};
-use crate::host::digests::{Content, Digests, identity};
+use crate::host::digests::Digests;
 use crate::host::export;
-use crate::host::generated::{self, Destinations};
-use crate::host::git::{self, Unignored};
+use crate::host::generated;
+use crate::host::git;
+use crate::host::listing::{Listed, list};
 use crate::host::parallel::{in_parts, join};
 use crate::host::workspace::unless_missing;
 use crate::manifest::selector::Selector;
-use crate::types::digest::Digest;
+use crate::types::digest::{Digest, Hasher};
 use crate::types::error::{Error, Result};
 use crate::types::path_text::{lossless, original, readable};
 use crate::types::text::{decode, normalise};
@@ -39,6 +39,14 @@ impl Entry {
     pub fn file(digest: Digest, is_executable: bool) -> Self {
         if is_executable { Self::Executable(digest) } else { Self::File(digest) }
     }
+
+    /// `None` for a link.
+    pub fn digest(&self) -> Option<Digest> {
+        match self {
+            Self::File(digest) | Self::Executable(digest) => Some(*digest),
+            Self::Link(_) => None,
+        }
+    }
 }
 
 /// By their paths in the project's folder. Those, and links' targets, are [`lossless`] text.
@@ -51,70 +59,6 @@ pub fn on_disk(path: &str) -> PathBuf {
 
 pub fn as_text(path: impl AsRef<OsStr>) -> String {
     lossless(path.as_ref().as_bytes())
-}
-
-#[derive(Default)]
-struct Listing {
-    files: Vec<(String, FileType)>,
-    /// The folders with a `.gitignore` that git follows, each with a slash, or empty.
-    gitignores: Vec<String>,
-    /// The files and folders that are left out only because git ignores them.
-    ignored: Vec<(String, FileType)>,
-    /// The files that git does not track.
-    untracked: BTreeSet<String>,
-    /// The folders that envgen has exported into, each with a slash, or empty.
-    exports: Vec<String>,
-}
-
-fn list(root: &Path, selector: &Selector) -> Result<Listing> {
-    let unignored_in = |folder: &str| Unignored::read(root, folder).map(|paths| Some(Rc::new(paths)));
-    let is_in_checkout = fs::canonicalize(root)?.ancestors().any(git::is_checkout);
-    let mut folders = vec![(String::new(), if is_in_checkout { unignored_in("")? } else { None })];
-    let (mut listing, destinations) = (Listing::default(), Destinations::find());
-    while let Some((folder, unignored)) = folders.pop() {
-        for entry in fs::read_dir(root.join(on_disk(&folder)))? {
-            let entry = entry?;
-            let (name, kind) = (entry.file_name(), entry.file_type()?);
-            let path = folder.clone() + &as_text(&name);
-            let is_tracked = unignored.as_ref().map_or(Some(false), |paths| paths.tracks(&path));
-            let (is_ignored, is_tracked) = (is_tracked.is_none(), is_tracked == Some(true));
-            if name == ".gitignore" && kind.is_file() && unignored.is_some() {
-                listing.gitignores.push(folder.clone());
-            }
-            if name == export::RECORD && kind.is_file() {
-                listing.exports.push(folder.clone());
-            }
-            let (is_selected, is_included) = match kind.is_dir() {
-                true => (!selector.skips(&path), selector.may_include_in(&path)),
-                false => ((kind.is_file() || kind.is_symlink()) && selector.selects(&path), selector.includes(&path)),
-            };
-            if !is_selected {
-                continue;
-            } else if is_ignored && !is_included {
-                listing.ignored.push((path, kind));
-            } else if (kind.is_dir() || !is_tracked) && destinations.has(&entry.metadata()?) {
-                if is_tracked {
-                    let cache = entry.path();
-                    return Err(Error::invalid(format!("git tracks files in {}, which is the cache", cache.display()))
-                        .help("give the cache a folder of its own in ENVGEN_CACHE_DIR"));
-                }
-            } else if !kind.is_dir() {
-                if !is_tracked {
-                    listing.untracked.insert(path.clone());
-                }
-                listing.files.push((path, kind));
-            } else if !is_ignored
-                && !unignored.as_ref().is_some_and(|paths| paths.looks_into(&path))
-                && git::is_checkout(&entry.path())
-                && git::has_repository(&entry.path())?
-            {
-                folders.push((format!("{path}/"), unignored_in(&format!("{path}/"))?));
-            } else {
-                folders.push((format!("{path}/"), unignored.clone()));
-            }
-        }
-    }
-    Ok(listing)
 }
 
 /// `root` is the project's folder.
@@ -130,41 +74,32 @@ pub fn read(root: &Path, selector: &Selector) -> Result<Files> {
         exported.extend(export::written(&root.join(on_disk(folder)))?.map(|name| folder.clone() + &as_text(name)));
     }
     // Once an export has been added to git, it is the project's own, as a suite's expected output can be.
-    listing
-        .files
-        .retain(|(path, _)| !exported.contains(path) || !listing.untracked.contains(path) || selector.includes(path));
+    listing.files.retain(|file| file.is_tracked || !exported.contains(&file.path) || selector.includes(&file.path));
 
-    let now = SystemTime::now();
-    let found = in_parts(&listing.files, |(path, kind)| look_at(root, path, *kind, &known, now))?;
-    known.save(&Vec::from_iter(found.iter().filter_map(|found| found.memo)));
-    let files = listing
-        .files
-        .into_iter()
-        .zip(found)
-        .filter(|((path, _), found)| !found.is_generated || selector.includes(path));
-    Ok(files.map(|((path, _), found)| (path, found.entry)).collect())
-}
-
-struct Found {
-    entry: Entry,
-    is_generated: bool,
-    /// What spares reading it next time.
-    memo: Option<(Digest, Content)>,
-}
-
-fn look_at(root: &Path, path: &str, kind: FileType, known: &Digests, now: SystemTime) -> Result<Found> {
-    let place = root.join(on_disk(path));
-    if kind.is_symlink() {
-        return Ok(Found { entry: Entry::Link(as_text(fs::read_link(place)?)), is_generated: false, memo: None });
-    }
-    let metadata = fs::metadata(&place)?;
-    let identity = identity(path, &metadata, now);
-    let content @ (digest, is_generated) = match identity.and_then(|identity| known.get(identity)) {
-        Some(content) => content,
-        None => generated::read(fs::File::open(place)?)?,
+    let found = in_parts(&listing.files, |file| look_at(root, file, &known))?;
+    known.save(
+        found
+            .iter()
+            .zip(&listing.files)
+            .filter_map(|((entry, is_generated), file)| Some((file.identity?, (entry.digest()?, *is_generated)))),
+    );
+    let own = |(Listed { path, .. }, (entry, is_generated)): (Listed, (Entry, bool))| {
+        (!is_generated || selector.includes(&path)).then_some((path, entry))
     };
-    let entry = Entry::file(digest, metadata.permissions().mode() & 0o100 != 0);
-    Ok(Found { entry, is_generated, memo: identity.map(|identity| (identity, content)) })
+    Ok(listing.files.into_iter().zip(found).filter_map(own).collect())
+}
+
+/// With whether envgen wrote it.
+fn look_at(root: &Path, file: &Listed, known: &Digests) -> Result<(Entry, bool)> {
+    let place = || root.join(on_disk(&file.path));
+    if file.is_link {
+        return Ok((Entry::Link(as_text(fs::read_link(place())?)), false));
+    }
+    let (digest, is_generated) = match file.identity.and_then(|identity| known.get(identity)) {
+        Some(content) => content,
+        None => generated::read(fs::File::open(place())?)?,
+    };
+    Ok((Entry::file(digest, file.is_executable), is_generated))
 }
 
 /// `None` if there are none.
@@ -174,7 +109,7 @@ pub fn hash(files: &Files) -> Option<Digest> {
 
 /// The tree hash of these files, which are in the order of their paths.
 pub fn hash_of<'a>(files: impl IntoIterator<Item = (&'a String, &'a Entry)>) -> Digest {
-    let mut bytes = Vec::new();
+    let mut hasher = Hasher::default();
     for (path, entry) in files {
         let (kind, content) = match entry {
             Entry::File(digest) => (b'f', *digest),
@@ -182,11 +117,9 @@ pub fn hash_of<'a>(files: impl IntoIterator<Item = (&'a String, &'a Entry)>) -> 
             Entry::Link(target) => (b'l', Digest::of(target)),
         };
         // No path has a NUL, and the rest has one length.
-        bytes.extend_from_slice(path.as_bytes());
-        bytes.extend([0, kind]);
-        bytes.extend_from_slice(content.as_bytes());
+        [path.as_bytes(), &[0, kind], content.as_bytes()].into_iter().for_each(|bytes| hasher.update(bytes));
     }
-    Digest::of(bytes)
+    hasher.finish()
 }
 
 /// The paths at which two lists differ, for people to read.
@@ -221,7 +154,7 @@ pub fn gitignore(root: &Path, selector: &Selector) -> Result<Gitignore> {
     for folder in &listing.gitignores {
         gitignore.add(Place::Inside(folder), &patterns(&root.join(on_disk(folder)).join(".gitignore"))?);
     }
-    let files = listing.files.iter().map(|(path, _)| path.as_str()).filter(|path| !selector.includes(path));
+    let files = listing.files.iter().map(|file| file.path.as_str()).filter(|path| !selector.includes(path));
     listing.ignored.sort_by(|a, b| a.0.cmp(&b.0));
     let files_in = |path: &str| {
         let entries = WalkDir::new(root.join(on_disk(path))).follow_root_links(false).into_iter().flatten();

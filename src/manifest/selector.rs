@@ -56,10 +56,19 @@ pub fn sort_out<'a, T>(
     paths: &'a SuitePaths,
 ) -> (Part<'a, T>, BTreeMap<&'a Name, Part<'a, T>>) {
     let mut suites = Vec::from_iter(paths.iter().map(|(name, paths)| (name, matchers(paths.iter()), Part::new())));
-    let mut compiled = Part::new();
+    // Neighbours are mostly in one folder, of which it is enough to ask once.
+    let (mut compiled, mut last, mut is_covered) = (Part::new(), None, Vec::new());
     for (path, file) in files {
-        let owners = suites.iter_mut().filter(|(_, globs, _)| covers(globs, path));
-        if owners.map(|(.., own)| own.push((path, file))).count() == 0 {
+        let folder = path.rsplit_once('/').map(|(folder, _)| folder);
+        if last.replace(folder) != Some(folder) {
+            is_covered =
+                suites.iter().map(|(_, globs, _)| folder.is_some_and(|folder| covers(globs, folder))).collect();
+        }
+        let owners = suites
+            .iter_mut()
+            .zip(&is_covered)
+            .filter(|((_, globs, _), is_covered)| **is_covered || matches(globs, path));
+        if owners.map(|((.., own), _)| own.push((path, file))).count() == 0 {
             compiled.push((path, file));
         }
     }

@@ -2,6 +2,7 @@
 //!
 //! Its stages are derived by this envgen, from that commit's manifests and locks.
 
+use std::borrow::Cow;
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
@@ -15,6 +16,7 @@ use crate::host::workspace::lock_path;
 use crate::lockfile::Lock;
 use crate::manifest::catalog::Tree as _;
 use crate::manifest::image::Image;
+use crate::manifest::selector::FileRules;
 use crate::plan::Past;
 use crate::resolve::{self, Locked, Verdict};
 use crate::types::digest::Digest;
@@ -27,6 +29,8 @@ pub struct Commit {
     revision: Revision,
     /// With their pins.
     images: BTreeMap<Name, Locked>,
+    /// Their projects' files, as git stores them.
+    files: BTreeMap<FileRules, Files>,
     /// Why some images that it had are not among those.
     pub warnings: Vec<String>,
 }
@@ -34,15 +38,20 @@ pub struct Commit {
 impl Commit {
     /// Of its images, only those of these names are read.
     pub fn read(workspace: &Path, name: &str, names: &[Name]) -> Result<Self> {
-        let mut commit =
-            Self { revision: Revision::find(workspace, name)?, images: BTreeMap::new(), warnings: Vec::new() };
+        let (revision, mut images, mut files, mut warnings) =
+            (Revision::find(workspace, name)?, BTreeMap::new(), BTreeMap::new(), Vec::new());
         for name in names {
-            match image(&commit.revision, name) {
-                Ok(locked) => commit.images.extend(locked.map(|locked| (name.clone(), locked))),
-                Err(error) => commit.warnings.push(format!("at that commit {error}, so all of {name} counts as new")),
+            match image(&revision, name) {
+                Ok(locked) => images.extend(locked.map(|locked| (name.clone(), locked))),
+                Err(error) => warnings.push(format!("at that commit {error}, so all of {name} counts as new")),
             }
         }
-        Ok(commit)
+        for rules in images.values().flat_map(Locked::variants).filter_map(|variant| variant.environment.file_rules()) {
+            if !files.contains_key(rules) {
+                files.insert(rules.clone(), revision.files(rules)?);
+            }
+        }
+        Ok(Self { revision, images, files, warnings })
     }
 }
 
@@ -59,8 +68,10 @@ fn image(revision: &Revision, name: &Name) -> Result<Option<Locked>> {
     }
 }
 
+type CheckedOut<'a> = Rc<Cow<'a, Files>>;
+
 pub struct History<'a> {
-    variants: BTreeMap<(&'a Name, &'a Name, Platform), (Stages<'a>, Rc<Files>)>,
+    variants: BTreeMap<(&'a Name, &'a Name, Platform), (Stages<'a>, CheckedOut<'a>)>,
     /// The keys of the packages and environments, which any variant can use.
     reusable: BTreeSet<Digest>,
 }
@@ -81,7 +92,7 @@ impl Then<'_> {
 
 impl<'a> History<'a> {
     /// `units` are the variants of today.
-    pub fn derive(Commit { revision, images, .. }: &'a Commit, units: &[BuildUnit<'_>]) -> Result<Self> {
+    pub fn derive(Commit { revision, images, files, .. }: &'a Commit, units: &[BuildUnit<'_>]) -> Result<Self> {
         let now: BTreeMap<_, _> = units.iter().map(|unit| (unit.place(), unit)).collect();
 
         let mut history = Self { variants: BTreeMap::new(), reusable: BTreeSet::new() };
@@ -94,7 +105,9 @@ impl<'a> History<'a> {
                 let alike = (rules, now.variant.environment.file_rules());
                 tree = Rc::clone(match read.entry(alike) {
                     Entry::Occupied(known) => known.into_mut(),
-                    Entry::Vacant(place) => place.insert(Rc::new(revision.files(rules, &now.tree)?)),
+                    Entry::Vacant(place) => {
+                        place.insert(Rc::new(revision.checked_out(rules, &files[rules], &now.tree)?))
+                    }
                 });
                 let entry = hashed.entry((alike, suite_paths(variant.environment)));
                 trees = Some(&*entry.or_insert_with_key(|(_, paths)| hash_trees(&tree, paths)));

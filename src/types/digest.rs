@@ -99,6 +99,10 @@ fn encode(value: &Value, out: &mut Vec<u8>) {
 pub struct Hasher(Sha256);
 
 impl Hasher {
+    pub fn update(&mut self, bytes: &[u8]) {
+        self.0.update(bytes);
+    }
+
     pub fn finish(self) -> Digest {
         Digest(self.0.finalize().into())
     }
@@ -106,7 +110,7 @@ impl Hasher {
 
 impl io::Write for Hasher {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.update(bytes);
+        self.update(bytes);
         Ok(bytes.len())
     }
 

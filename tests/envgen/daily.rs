@@ -155,7 +155,8 @@ fn nothing_is_left_that_a_clean_build_would_not_have() {
         tests.two.run = "mkdir out ~/out""#,
     );
     workspace.env.insert("ENVGEN_ENGINE", "docker".to_owned());
-    let rules = "CFLAGS = -MMD\napp: main.o f.o ; cc $^ -o $@\nmain.o: made.h\nmade.h: make.sh ; sh $< >$@\n-include *.d\n";
+    let rules =
+        "CFLAGS = -MMD\napp: main.o f.o ; cc $^ -o $@\nmain.o: made.h\nmade.h: make.sh ; sh $< >$@\n-include *.d\n";
     workspace.write("src/Makefile", rules).write("src/make.sh", "").write("src/t/data", "").write("src/old.h", "");
     workspace.write("src/main.c", "#include \"old.h\"\nint main() {}").write("src/f.c", "").ok("lock");
     workspace.ok("test --incremental");

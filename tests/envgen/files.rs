@@ -247,10 +247,12 @@ fn remembered_digests_hide_no_edit() {
     std::thread::sleep(std::time::Duration::from_secs(3));
     let plan = || workspace.ok("plan --since HEAD").stdout;
     assert_has(&plan(), &["nothing to build"]);
-    assert_eq!(std::fs::read_dir(workspace.cache().join("digests")).unwrap().count(), 2);
+    assert_eq!(std::fs::read_dir(workspace.cache().join("digests")).unwrap().count(), 3);
 
     workspace.sh("cp -p src/7 ../times; printf new >src/7; touch -r ../times src/7; chmod +x src/8");
     assert_has(&plan(), &["src/7, src/8 changed"]);
     workspace.sh("for file in ../cache/digests/*; do printf rubbish | dd of=$file bs=1 seek=40 conv=notrunc; done");
     assert_has(&plan(), &["src/7, src/8 changed"]);
+    workspace.commit();
+    assert_has(&plan(), &["nothing to build"]);
 }

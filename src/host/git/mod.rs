@@ -1,10 +1,10 @@
 //! Questions to the machine's git about the checkout that a workspace is in.
 
 mod blobs;
+mod objects;
 mod revision;
 
 use std::borrow::Cow;
-use std::collections::HashMap;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -19,7 +19,15 @@ use crate::types::text::verbatim;
 /// The folder alone says which repository is meant. In a hook, git's variables would say otherwise.
 fn command(folder: &Path, args: &[&str]) -> Command {
     let mut command = Command::new("git");
-    for variable in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"] {
+    for variable in [
+        "GIT_DIR",
+        "GIT_WORK_TREE",
+        "GIT_INDEX_FILE",
+        "GIT_COMMON_DIR",
+        "GIT_LITERAL_PATHSPECS",
+        "GIT_GLOB_PATHSPECS",
+        "GIT_NOGLOB_PATHSPECS",
+    ] {
         command.env_remove(variable);
     }
     command
@@ -45,7 +53,9 @@ fn git(folder: &Path, args: &[&str]) -> Result<Vec<u8>> {
 }
 
 fn line(folder: &Path, args: &[&str]) -> Result<String> {
-    Ok(lossless(&git(folder, args)?).trim_end_matches('\n').to_owned())
+    let mut text = lossless(&git(folder, args)?);
+    text.truncate(text.trim_end_matches('\n').len());
+    Ok(text)
 }
 
 /// The path from the repository's root to a folder, if that is in one.
@@ -89,11 +99,16 @@ pub fn has_repository(folder: &Path) -> Result<bool> {
 
 /// What git does not ignore in one checkout. It looks into no submodule.
 pub struct Unignored {
-    /// Each file, and each folder that leads to one, with whether git tracks it or something in it.
-    /// A folder is there a second time, with a slash, if git lists what is in it.
-    paths: HashMap<String, bool>,
-    /// Then git may know a file by another spelling than the disk has, and `paths` are in lower case.
+    /// The paths of files, sorted.
+    tracked: Vec<String>,
+    untracked: Vec<String>,
+    /// Then git may know a file by another spelling than the disk has, and the paths are in lower case.
     ignores_case: bool,
+}
+
+fn has_any_in(paths: &[String], folder: &str) -> bool {
+    let start = format!("{folder}/");
+    paths.get(paths.partition_point(|path| *path < start)).is_some_and(|path| path.starts_with(&start))
 }
 
 impl Unignored {
@@ -109,31 +124,32 @@ impl Unignored {
                 format!("{} is in a checkout, and only git knows which of its files to leave out", place.display());
             error.note(why).help("see to it that `git status` works there")
         })?;
-        let ignores_case = setting.is_ok_and(|value| value == "true");
-        let mut unignored = Self { paths: HashMap::with_capacity(listing.len() / 24), ignores_case };
-        for (status, path) in listing.split_terminator('\0').filter_map(|record| record.split_once(' ')) {
+        let (ignores_case, mut tracked, mut untracked) = (setting.is_ok_and(|value| value == "true"), vec![], vec![]);
+        for (status, path) in listing.split_terminator('\0').filter_map(|record| record.split_at_checked(2)) {
             // A checkout inside this one is listed with a slash.
-            let (path, is_tracked) = ([folder, path.trim_end_matches('/')].concat(), status != "?");
-            let path = if ignores_case { path.to_lowercase() } else { path };
-            for (end, _) in path.rmatch_indices('/') {
-                if unignored.paths.get(&path[..=end]).is_some_and(|known| *known >= is_tracked) {
-                    break;
-                }
-                unignored.paths.extend([&path[..end], &path[..=end]].map(|folder| (folder.to_owned(), is_tracked)));
-            }
-            *unignored.paths.entry(path).or_default() |= is_tracked;
+            let path = [folder, path.trim_end_matches('/')].concat();
+            let paths = if status == "? " { &mut untracked } else { &mut tracked };
+            paths.push(if ignores_case { path.to_lowercase() } else { path });
         }
-        Ok(unignored)
+        tracked.sort();
+        untracked.sort();
+        Ok(Self { tracked, untracked, ignores_case })
     }
 
-    /// `None` if git ignores it.
+    fn spelled<'a>(&self, path: &'a str) -> Cow<'a, str> {
+        if self.ignores_case { path.to_lowercase().into() } else { path.into() }
+    }
+
+    /// Whether git tracks a file, or something in a folder. `None` if it ignores it.
     pub fn tracks(&self, path: &str) -> Option<bool> {
-        let path: Cow<'_, str> = if self.ignores_case { path.to_lowercase().into() } else { path.into() };
-        self.paths.get(&*path).copied()
+        let path = self.spelled(path);
+        let has =
+            |paths: &[String]| paths.binary_search_by(|other| (**other).cmp(&path)).is_ok() || has_any_in(paths, &path);
+        if has(&self.tracked) { Some(true) } else { has(&self.untracked).then_some(false) }
     }
 
     /// Whether git lists what is in a folder, which it does not for another checkout.
     pub fn looks_into(&self, folder: &str) -> bool {
-        self.tracks(&format!("{folder}/")).is_some()
+        [&self.tracked, &self.untracked].iter().any(|paths| has_any_in(paths, &self.spelled(folder)))
     }
 }

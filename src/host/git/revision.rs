@@ -2,17 +2,15 @@
 //!
 //! It reads that commit's objects, and never asks git what has changed: many of git's settings would hide a change.
 
+use std::borrow::Cow;
 use std::cell::{LazyCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, btree_map};
-use std::io::{self, BufRead, BufReader, Read as _, Seek as _, Write as _};
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
 
 use super::blobs::Blobs;
-use super::{cannot_run, command, is_checkout, line, tags};
+use super::objects::{Kind, Object, entries, list};
+use super::{command, line, tags};
 use crate::ecosystem::dockerignore::Dockerignore;
-use crate::host::digests::Digests;
-use crate::host::generated;
 use crate::host::tree::{self, Entry, Files, on_disk};
 use crate::manifest::catalog::Tree;
 use crate::manifest::recipe::{self, Folder};
@@ -26,22 +24,6 @@ use crate::types::text::{decode, normalise};
 /// As many as Linux follows.
 const MAX_LINKS: usize = 40;
 const LFS_POINTER: &[u8] = b"version https://git-lfs.github.com/spec/";
-
-#[derive(Clone, Copy, PartialEq)]
-enum Kind {
-    File,
-    Executable,
-    Link,
-    /// One whose files cannot be had here.
-    Submodule,
-}
-
-struct Object {
-    kind: Kind,
-    id: String,
-    /// The path of the submodule that has it, with a slash, or empty.
-    repository: String,
-}
 
 pub struct Revision {
     /// The repository's.
@@ -64,37 +46,10 @@ impl Revision {
             Error::invalid(format!("git knows no commit `{name}`"))
                 .help("check the name; in a shallow clone, as CI makes them, fetch that commit first")
         })?;
-        let mut revision = Self {
-            root: on_disk(root),
-            prefix: prefix.to_owned(),
-            commit: commit.clone(),
-            objects: BTreeMap::new(),
-            blobs: RefCell::default(),
-        };
-        revision.list("", &commit)?;
-        Ok(revision)
-    }
-
-    fn list(&mut self, repository: &str, commit: &str) -> Result<()> {
-        for entry in
-            line(&self.root.join(on_disk(repository)), &["ls-tree", "-r", "-z", commit])?.split_terminator('\0')
-        {
-            let Some((head, path)) = entry.split_once('\t') else { continue };
-            let (path, id) = (format!("{repository}{path}"), head.rsplit(' ').next().unwrap_or_default());
-            let kind = match head.split(' ').next() {
-                Some("100755") => Kind::Executable,
-                Some("120000") => Kind::Link,
-                Some("160000") => Kind::Submodule,
-                _ => Kind::File,
-            };
-            if kind != Kind::Submodule
-                || !is_checkout(&self.root.join(on_disk(&path)))
-                || self.list(&format!("{path}/"), id).is_err()
-            {
-                self.objects.insert(path, Object { kind, id: id.to_owned(), repository: repository.to_owned() });
-            }
-        }
-        Ok(())
+        let (root, mut objects) = (on_disk(root), Vec::new());
+        list(&root, "", &commit, &mut objects)?;
+        let objects = BTreeMap::from_iter(objects);
+        Ok(Self { root, prefix: prefix.to_owned(), commit, objects, blobs: RefCell::default() })
     }
 
     fn blob(&self, object: &Object) -> Result<Vec<u8>> {
@@ -136,13 +91,17 @@ impl Revision {
         Ok(paths.filter(|path| !path.split('/').any(|name| name.starts_with('.'))).collect())
     }
 
-    /// A folder's files, as a checkout of the commit would have them. `now` are those on disk.
-    pub fn files(&self, rules: &FileRules, now: &Files) -> Result<Files> {
+    /// Where the files of these rules are in the repository, with a slash, or empty.
+    fn folder(&self, rules: &FileRules) -> Result<Option<String>> {
+        Ok(self.resolve(&rules.folder)?.map(|folder| if folder.is_empty() { folder } else { folder + "/" }))
+    }
+
+    /// A folder's files, as git stores them.
+    pub fn files(&self, rules: &FileRules) -> Result<Files> {
         // If it was broken, more files count as changed.
         let dockerignore = normalise(&decode(&self.file(".dockerignore")?.unwrap_or_default()));
         let mut selector = Selector::new(rules, Dockerignore::parse(&dockerignore).unwrap_or_default());
-        let Some(folder) = self.resolve(&selector.folder)? else { return Ok(Files::new()) };
-        let folder = if folder.is_empty() { folder } else { folder + "/" };
+        let Some(folder) = self.folder(rules)? else { return Ok(Files::new()) };
         if let Some(real) = folder.strip_prefix(&self.prefix) {
             selector = selector.really_at(real.trim_end_matches('/'));
         }
@@ -160,43 +119,51 @@ impl Revision {
             }
             let inner = &path[object.repository.len()..];
             if object.kind != Kind::Submodule {
-                wanted.entry(&object.repository).or_default().push((name, inner, object));
+                wanted.entry(&object.repository).or_default().push((name, object));
             } else if Index::read(&self.root.join(on_disk(&object.repository)), &[inner])?.id(inner) != Some(&object.id)
             {
                 files.push((name.to_owned(), Entry::Link(object.id.clone())));
             }
         }
-        for (repository, objects) in wanted {
-            let folder = self.root.join(on_disk(repository));
-            let entries = entries(&folder, &Vec::from_iter(objects.iter().map(|(.., object)| *object)))?;
-            let (mut differing, mut now) = (Vec::new(), now.iter().peekable());
-            for ((name, path, object), (entry, is_generated)) in objects.into_iter().zip(entries) {
-                if is_generated && !selector.includes(name) {
-                    continue;
-                }
-                while now.next_if(|(other, _)| other.as_str() < name).is_some() {}
-                if object.kind != Kind::Link && now.peek().is_some_and(|(other, now)| *other == name && **now != entry)
-                {
-                    differing.push((files.len(), path, object));
-                }
-                files.push((name.to_owned(), entry));
-            }
-            if differing.is_empty() {
-                continue;
-            }
-            // A checkout can convert a file, such as its line ends.
-            let index = Index::read(&folder, &Vec::from_iter(differing.iter().map(|(_, path, _)| *path)))?;
-            let is_converted_alike = LazyCell::new(|| self.has_attributes_of(repository, &index));
-            for (place, path, object) in differing {
-                if index.id(path) == Some(&object.id)
-                    && *is_converted_alike
-                    && let Some(entry) = converted(&folder, path, object)
-                {
-                    files[place].1 = entry;
-                }
+        for (repository, wanted) in wanted {
+            let (names, objects): (Vec<_>, Vec<_>) = wanted.into_iter().unzip();
+            for (name, (entry, is_generated)) in
+                names.into_iter().zip(entries(&self.root.join(on_disk(repository)), &objects)?)
+            {
+                files.extend((!is_generated || selector.includes(name)).then(|| (name.to_owned(), entry)));
             }
         }
         Ok(Files::from_iter(files))
+    }
+
+    /// Those files as a checkout would have them, which can convert a file, such as its line ends. `now` are those on disk.
+    pub fn checked_out<'a>(&self, rules: &FileRules, stored: &'a Files, now: &Files) -> Result<Cow<'a, Files>> {
+        let (folder, mut now, mut differing) =
+            (self.folder(rules)?.unwrap_or_default(), now.iter().peekable(), BTreeMap::<&str, Vec<_>>::new());
+        for (name, entry) in stored {
+            while now.next_if(|(other, _)| *other < name).is_some() {}
+            if now.peek().is_some_and(|(other, now)| *now != entry && *other == name)
+                && let Some((path, object)) = self.objects.get_key_value(&format!("{folder}{name}"))
+                && matches!(object.kind, Kind::File | Kind::Executable)
+            {
+                differing.entry(&object.repository).or_default().push((name, &path[object.repository.len()..], object));
+            }
+        }
+        let mut files = Cow::Borrowed(stored);
+        for (repository, differing) in differing {
+            let folder = self.root.join(on_disk(repository));
+            let index = Index::read(&folder, &Vec::from_iter(differing.iter().map(|(_, path, _)| *path)))?;
+            let is_converted_alike = LazyCell::new(|| self.has_attributes_of(repository, &index));
+            for (name, path, object) in differing {
+                if index.id(path) == Some(&object.id)
+                    && *is_converted_alike
+                    && let Some(entry) = converted(&folder, path, object).filter(|entry| *entry != stored[name])
+                {
+                    files.to_mut().insert(name.clone(), entry);
+                }
+            }
+        }
+        Ok(files)
     }
 
     fn has_attributes_of(&self, repository: &str, Index(ids): &Index) -> bool {
@@ -228,7 +195,7 @@ impl Tree for Revision {
     }
 
     fn hash(&self, rules: &FileRules) -> Result<Option<Digest>> {
-        Ok(tree::hash(&self.files(rules, &Files::new())?))
+        Ok(tree::hash(&self.files(rules)?))
     }
 
     fn tags(&self) -> Result<Vec<String>> {
@@ -241,13 +208,20 @@ struct Index(BTreeMap<String, String>);
 
 impl Index {
     fn read(repository: &Path, paths: &[&str]) -> Result<Self> {
+        // git matches each of its paths against each pattern, so for many it lists all.
+        let mut patterns = Vec::new();
+        if paths.len() <= 10 && paths.iter().all(|path| path.is_ascii()) {
+            patterns.extend(paths.iter().map(|path| format!(":(literal){path}")).chain(["*.gitattributes".to_owned()]));
+        }
+        let args =
+            Vec::from_iter(["ls-files", "-z", "--stage", "--"].into_iter().chain(patterns.iter().map(String::as_str)));
         let paths = BTreeSet::from_iter(paths.iter().copied());
         let entry = |line: &str| {
             let (head, path) = line.split_once('\t')?;
             let is_wanted = paths.contains(path) || path.ends_with(".gitattributes");
             is_wanted.then(|| Some((path.to_owned(), head.split(' ').nth(1)?.to_owned())))?
         };
-        Ok(Self(line(repository, &["ls-files", "-z", "--stage"])?.split_terminator('\0').filter_map(entry).collect()))
+        Ok(Self(line(repository, &args)?.split_terminator('\0').filter_map(entry).collect()))
     }
 
     fn id(&self, path: &str) -> Option<&String> {
@@ -265,68 +239,4 @@ fn converted(repository: &Path, path: &str, object: &Object) -> Option<Entry> {
         text.lines().find_map(|line| line.strip_prefix("oid ")?.parse().ok())
     };
     Some(Entry::file(pointee().unwrap_or_else(|| Digest::of(&output.stdout)), object.kind == Kind::Executable))
-}
-
-/// One for each object, with whether envgen wrote it. One that a partial clone lacks is equal to no file.
-fn entries(repository: &Path, objects: &[&Object]) -> Result<Vec<(Entry, bool)>> {
-    let known = Digests::load("objects", repository);
-    let identities = Vec::from_iter(objects.iter().map(|object| Digest::of(&object.id)));
-    let recall = |(object, identity): (&&Object, &Digest)| {
-        let (digest, is_generated) = known.get(*identity).filter(|_| object.kind != Kind::Link)?;
-        Some((Entry::file(digest, object.kind == Kind::Executable), is_generated))
-    };
-    let recalled = Vec::from_iter(objects.iter().zip(&identities).map(recall));
-    let unknown =
-        Vec::from_iter(objects.iter().zip(&recalled).filter(|(_, entry)| entry.is_none()).map(|(object, _)| *object));
-    let mut read =
-        if unknown.is_empty() { Vec::new() } else { read_entries(repository, unknown.into_iter())? }.into_iter();
-    let entries = Vec::from_iter(recalled.into_iter().filter_map(|entry| entry.or_else(|| read.next())));
-
-    let memo = |(identity, (entry, is_generated)): (Digest, &(Entry, bool))| match entry {
-        Entry::File(digest) | Entry::Executable(digest) => Some((identity, (*digest, *is_generated))),
-        Entry::Link(_) => None,
-    };
-    known.save(&Vec::from_iter(identities.into_iter().zip(&entries).filter_map(memo)));
-    Ok(entries)
-}
-
-fn read_entries<'a>(
-    repository: &Path,
-    objects: impl Iterator<Item = &'a Object> + Clone,
-) -> Result<Vec<(Entry, bool)>> {
-    let mut ids = tempfile::tempfile()?;
-    ids.write_all(objects.clone().map(|object| format!("{}\n", object.id)).collect::<String>().as_bytes())?;
-    ids.rewind()?;
-    let (reader, writer) = io::pipe()?;
-    let mut child = command(repository, &["cat-file", "--batch"])
-        .env("GIT_NO_LAZY_FETCH", "1")
-        .stdin(ids)
-        .stdout(writer)
-        .stderr(Stdio::null())
-        .spawn()
-        .map_err(cannot_run)?;
-    let mut reader = BufReader::new(reader);
-    let entries = objects.map(|object| next_entry(&mut reader, object)).collect::<io::Result<_>>();
-    drop(reader);
-    child.wait()?;
-    Ok(entries?)
-}
-
-/// git prints `ID blob SIZE`, the bytes and a line end, or else `ID missing`.
-fn next_entry(reader: &mut impl BufRead, object: &Object) -> io::Result<(Entry, bool)> {
-    let mut head = String::new();
-    reader.read_line(&mut head)?;
-    let Some(size) = head.split_whitespace().nth(2).and_then(|size| size.parse().ok()) else {
-        return Ok((Entry::Link(object.id.clone()), false));
-    };
-    let entry = if object.kind == Kind::Link {
-        let mut target = Vec::new();
-        reader.take(size).read_to_end(&mut target)?;
-        (Entry::Link(lossless(&target)), false)
-    } else {
-        let (digest, is_marked) = generated::read(reader.take(size))?;
-        (Entry::file(digest, object.kind == Kind::Executable), is_marked)
-    };
-    reader.skip_until(b'\n')?;
-    Ok(entry)
 }
