@@ -32,18 +32,19 @@ once() {
   jq -n "$EPOCHREALTIME - $began"
 }
 
-# bare BEFORE COMMAND: the median seconds of a command in a container that is running already.
+# bare BEFORE COMMAND: prints the seconds of a command in a container that is running already.
 bare() {
   # shellcheck disable=SC2016 # The container expands it.
-  envgen shell --incremental -- bash -ec 'cd /build; for _ in 1 2 3 4 5; do
-    eval "$0"; began=$EPOCHREALTIME; (eval "$1") >&2; echo "$EPOCHREALTIME $began"; done' "$1" "$2" 2>"$work/log" |
-    awk '{ print $1 - $2 }' | sort -g | sed -n 3p
+  envgen shell --incremental -- bash -ec 'cd /build; eval "$0"; began=$EPOCHREALTIME; (eval "$1") >&2
+    echo "$EPOCHREALTIME - $began"' "$1" "$2" 2>"$work/log" | xargs -d '\n' jq -n
 }
+
+median() { printf '%s\n' "$@" | sort -g | sed -n "$((($# + 1) / 2))p"; }
 
 beside_bare() { compare "$@" "$(printf '%+.2f s' "$(jq -n "$2 - $4")")"; }
 
 edit_loop() {
-  local ours full generator suites='envgen-suite data; envgen-suite unit'
+  local ours peer full generator suites='envgen-suite data; envgen-suite unit'
   use_docker
   project "$1"
   for generator in Ninja 'Unix Makefiles'; do
@@ -51,17 +52,20 @@ edit_loop() {
     printf '[env]\nCMAKE_GENERATOR = "%s"\n' "$generator" >>images/app.toml
     envgen build --target dev &>/dev/null
     full=$(once envgen test --incremental)
-    ours=$(seconds 'envgen test --incremental' --prepare "sh $work/edit" --runs 5)
-    beside_bare "$1: an edit, ${generator##* }" "$ours" "the bare container" \
-      "$(bare "touch /src/$source" "cmake --build . --parallel $(nproc); $suites")"
+    # The two take turns, since a machine's speed drifts.
+    ours=() peer=()
+    for _ in {1..7}; do
+      sh "$work/edit"
+      ours+=("$(once envgen test --incremental)")
+      peer+=("$(bare "touch /src/$source" "cmake --build . --parallel $(nproc); $suites")")
+    done
+    beside_bare "$1: an edit, ${generator##* }" "$(median "${ours[@]}")" "the bare container" "$(median "${peer[@]}")"
   done
-  ours=$(seconds 'envgen test --incremental' --runs 5)
-  beside_bare "$1: nothing changed" "$ours" "the suites alone" "$(bare true "$suites")"
+  beside_bare "$1: nothing changed" "$(seconds 'envgen test --incremental' --runs 5)" "the suites alone" "$(bare true "$suites")"
 
   sh "$work/edit"
   if envgen test --incremental data -- missing &>/dev/null; then die "the suite has not failed"; fi
-  ours=$(once envgen shell --suite data -- true)
-  compare "$1: shell --suite after a failure" "$ours" "a full build" "$full" "$(work_done)"
+  compare "$1: shell --suite after a failure" "$(once envgen shell --suite data -- true)" "a full build" "$full" "$(work_done)"
 }
 
 # What $work/log shows to have been compiled and run.
@@ -89,7 +93,7 @@ afresh() {
 }
 
 pipelines() {
-  local whole compile ours peer
+  local whole compile job
   use_docker
   project "$1"
   [[ -f $work/registry.yml ]] || start_registry
@@ -114,10 +118,10 @@ pipelines() {
   for _ in 1 2; do
     sh "$work/edit"
     rm -rf envgen-out
-    ours=$(ENVGEN_LOG=debug once envgen ci build)
+    job=$(ENVGEN_LOG=debug once envgen ci build)
   done
-  peer=$(grep -oP 'Built the project in \K\d+' "$work/log")
-  compare "$1: ci build, dev unchanged" "$ours" "its compile step" "$peer" \
+  compile=$(grep -oP 'Built the project in \K\d+' "$work/log")
+  compare "$1: ci build, dev unchanged" "$job" "its compile step" "$compile" \
     "$(grep -oP 'compressed to \K\d+' "$work/log" | jq --slurp 'add / 1e5 | round / 10') MB compressed"
   unset ENVGEN_REGISTRY
 }

@@ -91,7 +91,8 @@ use_buildx() {
 # Debian 12's Docker is too old to build. Debian 13's runs on it, with Debian 12's runc.
 # private_docker FOLDER STORE
 private_docker() {
-  need runc:runc
+  # Docker unpacks layers with pigz if there is one.
+  need runc:runc pigz:pigz
   unpack docker trixie docker.io docker-cli containerd docker-buildx
   export PATH=$tools/docker/usr/bin:$tools/docker/usr/sbin:$PATH
   use_buildx "$(find "$tools/docker" -type f -name docker-buildx -perm -u+x)" "$tools/docker-config"

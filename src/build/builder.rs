@@ -288,9 +288,9 @@ impl<'a> Builder<'a> {
         if let Some(loaded) = self.already_loaded(stage)? {
             return Ok(loaded);
         }
-        let (tag, engine) = (self.tag(stage), self.engine);
+        let (tag, engine, builder) = (self.tag(stage), self.engine, self.settings.builder);
         let image = self.image(stage)?;
-        engine.load(image, &tag)?;
+        engine.load_built(image, &tag, builder)?;
         let digest = image.digest();
         self.note(self.unit.key(stage), &tag, &digest.to_string())?;
         Ok((tag, digest))

@@ -50,19 +50,27 @@ pub(super) fn accelerators(
 }
 
 /// A stage that puts the build context's entries into the engine's cache. `nonce` keeps the engine from skipping that.
-pub(super) fn import(graph: &mut Graph, sdk: StageId, scope: Scope, nonce: Digest) -> StageId {
+pub(super) fn import(graph: &mut Graph, sdk: StageId, compiled: StageId, scope: Scope, nonce: Digest) -> StageId {
     let entries = graph.add(Derivation::new("ccache-entries", Parent::Scratch(None), [Operation::Context(IMPORTED)]));
-    carry(graph, sdk, scope, ["import", &nonce.short()], Some(Mount::bind(entries, "/", "/run/envgen/ccache/entries")))
+    let mut mounts = vec![Mount::bind(entries, "/", "/run/envgen/ccache/entries")];
+    // A new engine makes the scripts' stages meanwhile, while it waits for `sdk` to be unpacked.
+    for operation in &graph[compiled].operations {
+        let Operation::Run { mounts: own, accelerators, .. } = operation else { continue };
+        for stage in own.iter().chain(&accelerators.mounts).filter_map(Mount::stage) {
+            mounts.push(Mount::bind(stage, "/", &format!("/run/envgen/ccache/unused/{}", mounts.len())));
+        }
+    }
+    carry(graph, sdk, scope, ["import", &nonce.short()], mounts)
 }
 
 /// A stage that has only `entries.tar`, with the entries that the last build on this `sdk` has used.
 pub(super) fn export(graph: &mut Graph, sdk: StageId, scope: Scope, nonce: Digest) -> StageId {
-    let packed = carry(graph, sdk, scope, ["export", &nonce.short()], None);
+    let packed = carry(graph, sdk, scope, ["export", &nonce.short()], Vec::new());
     graph.add(Derivation::new("ccache-entries", Parent::Scratch(None), [Operation::copy(packed, "/entries.tar", "/")]))
 }
 
-fn carry(graph: &mut Graph, sdk: StageId, scope: Scope, [action, nonce]: [&str; 2], mount: Option<Mount>) -> StageId {
+fn carry(graph: &mut Graph, sdk: StageId, scope: Scope, [action, nonce]: [&str; 2], mounts: Vec<Mount>) -> StageId {
     let command = ["bash", &format!("{SCRIPTS}/carry.sh"), action, &sdk.key.to_string(), nonce];
-    let run = Operation::run_with(&command, mount, in_scope(graph, scope));
+    let run = Operation::run_with(&command, mounts, in_scope(graph, scope));
     graph.add(Derivation::new(format!("ccache-{action}"), Parent::Stage(sdk), [run]))
 }

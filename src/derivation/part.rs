@@ -74,7 +74,10 @@ impl Stages<'_> {
                 return self.graph.add(Derivation::new(format!("shell-{name}"), parent, operations));
             }
             (Part::Probe, _) => return self.probe(id),
-            (Part::ImportCache(scope, nonce), _) => return compiler_cache::import(&mut self.graph, id, scope, nonce),
+            (Part::ImportCache(scope, nonce), _) => {
+                let compiled = self.id(&Stage::Compiled);
+                return compiler_cache::import(&mut self.graph, id, compiled, scope, nonce);
+            }
             (Part::ExportCache(scope, nonce), _) => return compiler_cache::export(&mut self.graph, id, scope, nonce),
             (Part::WithTools, _) => ("with-tools", self.graph[self.id(&Stage::Dev)].operations.clone()),
             (Part::Incremental, _) => ("incremental", [self.project_steps(), self.incremental()].concat()),

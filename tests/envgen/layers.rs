@@ -34,6 +34,9 @@ fn only_new_layers_are_compressed() {
         let sizes = compressed(&format!("--target compiled {flag}"));
         assert!(sizes.len() == 2 && sizes.iter().all(|size| *size < 2000), "{sizes:?}");
     }
+    // Docker is sent only the new layers, and still has the whole image.
+    let tag = workspace.write("src/main", nonce()).ok("build --engine docker --target compiled").stdout;
+    assert!(workspace.sh(&format!("docker save {} | wc -c", tag.trim())).trim().parse::<u64>().unwrap() > 100_000_000);
 }
 
 mod buildah {

@@ -126,12 +126,15 @@ impl Engine {
     /// Whether its builder reads and writes OCI layouts. Only BuildKit does, and not on Docker's classic image store.
     pub(super) fn has_layouts(self, builder: Option<&str>) -> bool {
         let says = |args: &[&str], words: &str| self.ask(args).is_ok_and(|answer| answer.contains(words));
-        let has_own_store = || {
-            let answer = self.ask(&[&["buildx", "inspect"], builder.as_slice()].concat()).unwrap_or_default();
-            answer.lines().filter_map(|line| line.strip_prefix("Driver:")).any(|driver| driver.trim() != "docker")
-        };
         self == Self::Docker
-            && (says(&["info", "--format", "{{.DriverStatus}}"], "io.containerd.snapshotter") || has_own_store())
+            && (says(&["info", "--format", "{{.DriverStatus}}"], "io.containerd.snapshotter")
+                || self.has_own_store(builder))
+    }
+
+    /// Whether one of Docker's builders is another BuildKit than the daemon's.
+    pub(super) fn has_own_store(self, builder: Option<&str>) -> bool {
+        let answer = self.ask(&[&["buildx", "inspect"], builder.as_slice()].concat()).unwrap_or_default();
+        answer.lines().filter_map(|line| line.strip_prefix("Driver:")).any(|driver| driver.trim() != "docker")
     }
 
     fn build_command(self, build: &Build<'_>, output: Output<'_>, scratch: &Path) -> Result<Command> {

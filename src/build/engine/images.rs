@@ -7,6 +7,7 @@ use std::process::{Command, Stdio};
 use super::{Engine, answer};
 use crate::build::store::{Format, LocalImage};
 use crate::host::process::Logged as _;
+use crate::types::digest::Digest;
 use crate::types::error::{Error, Result};
 use crate::types::text::decode;
 
@@ -32,16 +33,31 @@ impl Engine {
                 .map_err(|why| Error::failed(format!("{} pull failed", self.program())).note(why))?;
             return self.tag(id.lines().last().unwrap_or_default(), tag);
         }
+        self.load_archive(image, tag, &[]).map(drop)
+    }
+
+    /// Like [`Self::load`], for an image that this builder has just made. Docker is not sent what it has for that reason.
+    pub fn load_built(self, image: &LocalImage, tag: &str, builder: Option<&str>) -> Result<()> {
+        let may_spare = self == Self::Docker && !image.in_builder.is_empty() && !self.has_own_store(builder);
+        // It may have pruned those blobs since. Some versions then only say so.
+        if may_spare && self.load_archive(image, tag, &image.in_builder).is_ok_and(|answer| !answer.contains("Error")) {
+            return Ok(());
+        }
+        self.load(image, tag)
+    }
+
+    /// Returns what Docker prints.
+    fn load_archive(self, image: &LocalImage, tag: &str, left_out: &[Digest]) -> Result<String> {
         let mut command = Command::new(self.program());
-        let mut child =
-            command.arg("load").stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).logged().spawn()?;
-        let written =
-            child.stdin.take().map(|stdin| image.write_archive(tag, BufWriter::with_capacity(1 << 20, stdin)));
-        let output = child.wait_with_output()?;
+        command.arg("load").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = command.logged().spawn()?;
+        let write = |stdin| image.write_archive(tag, left_out, BufWriter::with_capacity(1 << 20, stdin));
+        let (written, output) = (child.stdin.take().map(write), child.wait_with_output()?);
         if !output.status.success() {
             return Err(Error::failed("docker load failed").note(decode(&output.stderr).trim()));
         }
-        Ok(written.unwrap_or(Ok(()))?)
+        written.transpose()?;
+        Ok(decode(&output.stdout))
     }
 
     /// Writes an image into a folder, uncompressed, and takes its tag away.

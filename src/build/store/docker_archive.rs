@@ -19,8 +19,8 @@ pub(super) struct Listed {
 }
 
 impl LocalImage {
-    /// What `docker load` reads, into either image store.
-    pub fn write_archive(&self, tag: &str, out: impl Write) -> io::Result<()> {
+    /// What `docker load` reads, into either image store. It lacks the blobs `left_out`.
+    pub fn write_archive(&self, tag: &str, left_out: &[Digest], out: impl Write) -> io::Result<()> {
         let name = |digest: &Digest| format!("blobs/sha256/{digest}");
         let listing = serde_json::to_vec(&[Listed {
             config: name(&self.manifest.config.digest),
@@ -36,7 +36,13 @@ impl LocalImage {
             header.set_mode(0o644);
             archive.append_data(&mut header, path, bytes)?;
         }
-        for digest in self.manifest.blobs().map(|blob| blob.digest).chain([self.digest()]) {
+        for digest in self
+            .manifest
+            .blobs()
+            .map(|blob| blob.digest)
+            .filter(|digest| !left_out.contains(digest))
+            .chain([self.digest()])
+        {
             archive.append_path_with_name(self.blob(&digest), name(&digest))?;
         }
         archive.into_inner()?.flush()

@@ -148,7 +148,11 @@ impl<'a> Export<'a> {
         let config = config.ok_or_else(|| unreadable("its configuration is not a JSON object"))?;
         fs::write(layout::blob(folder.path(), &Digest::of(&config)), &config)?;
         let manifest = Manifest { config: Descriptor::of(CONFIG, &config), layers };
-        LocalImage::new(folder, manifest.to_bytes(), manifest)
+        let mut image = LocalImage::new(folder, manifest.to_bytes(), manifest)?;
+        let layers = image.manifest.layers.iter().map(|layer| layer.digest);
+        image.in_builder =
+            layers.filter(|digest| files.iter().any(|(file, _)| file.ends_with(digest.to_string()))).collect();
+        Ok(image)
     }
 }
 

@@ -17,6 +17,8 @@ pub struct LocalImage {
     pub manifest: Manifest,
     /// The manifest as it was served, since that is what its digest is of.
     pub bytes: Vec<u8>,
+    /// Those of its layers that the builder which has just made it holds as these very blobs.
+    pub in_builder: Vec<Digest>,
     /// A layout of this image alone.
     folder: TempDir,
 }
@@ -58,7 +60,7 @@ impl LocalImage {
         fs::write(blob(folder.path(), &Digest::of(&bytes)), &bytes)?;
         fs::write(folder.path().join(VERSION.0), VERSION.1)?;
         fs::write(folder.path().join("index.json"), index(&bytes, None))?;
-        Ok(Self { manifest, bytes, folder })
+        Ok(Self { manifest, bytes, in_builder: Vec::new(), folder })
     }
 
     pub fn digest(&self) -> Digest {
