@@ -76,6 +76,8 @@ work_done() {
   echo "$compiled compiled, suites: ${suites:-none}"
 }
 
+compile_step() { grep -oP 'Built the project in \K\d+' "$work/log"; }
+
 # pipeline ARGUMENT...: the jobs that the plan asks for.
 pipeline() {
   local jobs job
@@ -102,7 +104,7 @@ pipelines() {
   # No earlier run of this benchmark has compiled with these flags.
   sed -i "s/^system = .*/&\nargs = [\"-DCMAKE_CXX_FLAGS=-DRUN=$$\", \"-DCMAKE_CUDA_FLAGS=-DRUN=$$\"]/" images/app.toml
   whole=$(once pipeline --event main)
-  compile=$(grep -oP 'Built the project in \K\d+' "$work/log")
+  compile=$(compile_step)
 
   afresh "$1: a release tag" "the first pipeline" "$whole" pipeline --event main --release v1
   echo second >tests/data.txt
@@ -112,6 +114,7 @@ pipelines() {
   afresh "$1: gdb in apt.dev" "the first pipeline" "$whole" pipeline --event main
   sh "$work/edit"
   afresh "$1: one file, build" "compiling all of it" "$compile" envgen build --target compiled --verbose
+  compare "$1: its compile step" "$(compile_step)" "compiling all of it" "$compile"
   afresh "$1: one file, a pull request" "the first pipeline" "$whole" pipeline --event pull-request
 
   # The first of these leaves all that does not change in the engine.
@@ -120,7 +123,7 @@ pipelines() {
     rm -rf envgen-out
     job=$(ENVGEN_LOG=debug once envgen ci build)
   done
-  compile=$(grep -oP 'Built the project in \K\d+' "$work/log")
+  compile=$(compile_step)
   compare "$1: ci build, dev unchanged" "$job" "its compile step" "$compile" \
     "$(grep -oP 'compressed to \K\d+' "$work/log" | jq --slurp 'add / 1e5 | round / 10') MB compressed"
   unset ENVGEN_REGISTRY

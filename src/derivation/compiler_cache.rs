@@ -37,13 +37,15 @@ pub(super) fn accelerators(
         return Accelerators::default();
     };
     let install = debs::add_to_image(graph, inputs.variant.lock, inputs.downloader, set, "tools-ccache");
-    let program = graph.add(Derivation::new("tools-ccache", Parent::Stage(sdk), install));
+    // BuildKit reads all that a command mounts, which must so not be the whole of `sdk`.
+    let gather = Operation::run(&["bash", &format!("{SCRIPTS}/gather.sh")], [scripts::mount(graph, "ccache", SCRIPTS)]);
+    let program = graph.add(Derivation::new("tools-ccache", Parent::Stage(sdk), install.into_iter().chain([gather])));
     // The key of `sdk` stands for the compilers, and for all headers but the project's.
     let key =
         graph.add(Derivation::of_files("steps-ccache", [File::new("sdk", Topic::Derived, format!("{}\n", sdk.key))]));
     let mut accelerators = in_scope(graph, scope);
     accelerators.mounts.extend([
-        Mount::bind(program, "/", "/run/envgen/ccache/root"),
+        Mount::bind(program, "/ccache", "/run/envgen/ccache/program"),
         Mount::bind(key, FILES, "/run/envgen/ccache/steps"),
     ]);
     accelerators
@@ -56,8 +58,9 @@ pub(super) fn import(graph: &mut Graph, sdk: StageId, compiled: StageId, scope: 
     // A new engine makes the scripts' stages meanwhile, while it waits for `sdk` to be unpacked.
     for operation in &graph[compiled].operations {
         let Operation::Run { mounts: own, accelerators, .. } = operation else { continue };
-        for stage in own.iter().chain(&accelerators.mounts).filter_map(Mount::stage) {
-            mounts.push(Mount::bind(stage, "/", &format!("/run/envgen/ccache/unused/{}", mounts.len())));
+        for mount in own.iter().chain(&accelerators.mounts) {
+            let Mount::Bind { from, source, .. } = mount else { continue };
+            mounts.push(Mount::bind(*from, source, &format!("/run/envgen/ccache/unused/{}", mounts.len())));
         }
     }
     carry(graph, sdk, scope, ["import", &nonce.short()], mounts)
