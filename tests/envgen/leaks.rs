@@ -14,7 +14,8 @@ fn every_way_out_needs_consent() {
     for way in ways.into_iter().chain(["ci plan", "mirror ../inputs"]) {
         workspace.fails(way, 1).says(&["not redistributable: sdk", "redistribute = [\"sdk\"]"]);
     }
-    assert!(!["envgen-out", "dist", "../inputs"].iter().any(|path| workspace.path(path).exists()));
+    assert!(!["dist", "../inputs"].iter().any(|path| workspace.path(path).exists()));
+    assert_eq!(workspace.sh("find envgen-out -type f"), "envgen-out/handover/not-of-main\n");
 
     workspace.write("envgen.toml", "redistribute = ['sdk']").ok("ci plan");
     workspace.ok("mirror ../inputs");

@@ -32,7 +32,7 @@ fn a_cmake_project_is_reproducible(engine: &str) {
 fn the_debs_that_teams_add_install_to_the_same_bytes() {
     let _turn = turn("docker");
     let workspace = Workspace::real(
-        "apt.dev = [
+        "apt.build = [
             'default-jre-headless', 'fontconfig', 'fonts-dejavu-core', 'gfortran', 'libopenmpi-dev', 'locales', 'openssh-server',
             'python3-dev', 'python3-numpy', 'ssl-cert',
         ]

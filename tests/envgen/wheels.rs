@@ -115,7 +115,7 @@ fn a_new_requirement_moves_no_pin_and_rebuilds_no_package() {
     publish(&workspace, "simple", &format!("{wheels}a-2-py3-none-any\nb-2-py3-none-any"));
     let versions = || pinned(&workspace, "default", "amd64").replace("-py3-none-any.whl", "");
     let after = workspace.edit("images/app.toml", "'b'", "'b', 'test'").stages("");
-    assert_eq!(differing(&before, &after), "fetch-python-dev lock-dev python-dev steps-python-dev");
+    assert_eq!(differing(&before, &after), "fetch-python-dev lock-sdk python-dev steps-python-dev");
     assert_eq!(versions(), "pypi:a/a-1 pypi:b/b-1 pypi:test/test-1");
     workspace.edit("images/app.toml", "'test'", "'strict'");
     assert_eq!(versions(), "pypi:a/a-1 pypi:b/b-2 pypi:strict/strict-1");
