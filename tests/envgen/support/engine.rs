@@ -9,10 +9,18 @@ use std::time::{Duration, SystemTime};
 use super::{Output, Workspace, sha256};
 
 /// Two builds of one stage at a time would confuse what each log shows as cached.
-pub fn turn(engine: &str) -> MutexGuard<'static, ()> {
-    static ENGINES: [Mutex<()>; 3] = [const { Mutex::new(()) }; 3];
+pub fn turn(engine: &str) -> MutexGuard<'static, u32> {
+    static TURNS: [Mutex<u32>; 3] = [const { Mutex::new(0) }; 3];
     let index = ["docker", "buildah", "podman"].iter().position(|name| *name == engine).unwrap();
-    ENGINES[index].lock().unwrap_or_else(|poisoned| poisoned.into_inner())
+    let mut turns = TURNS[index].lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+    *turns += 1;
+    // Each test leaves hundreds of megabytes.
+    if engine == "docker" && turns.is_multiple_of(10) && std::env::var_os("ENVGEN_TEST_OWN_DOCKER").is_some() {
+        for args in [&["image", "prune"][..], &["builder", "prune", "--keep-storage=6GB"]] {
+            assert!(Command::new("docker").args(args).args(["--all", "--force"]).output().unwrap().status.success());
+        }
+    }
+    turns
 }
 
 /// Keeps a stage from being served by the cache of an earlier run.
