@@ -113,7 +113,9 @@ fn the_pipeline_does_what_the_plan_says(engine: &str) {
         play(&workspace, "main"),
         "a, b, dev of one, dev of two, project of one, project of two, unit of one, unit of two"
     );
-    assert_eq!(registry.tags("app"), ["one", "one-dev"]);
+    let (compiled, published): (Vec<_>, Vec<_>) =
+        registry.tags("app").into_iter().partition(|tag| tag.starts_with("compiled-"));
+    assert_eq!((compiled.len(), published.join(" ")), (2, "one one-dev".to_owned()));
     assert_eq!(
         workspace.tool("tar", &["-xOf", "envgen-out/artifacts/app-two-amd64.tar.gz", "app-two-amd64/result"]).stdout,
         "first"
@@ -135,9 +137,10 @@ fn the_pipeline_does_what_the_plan_says(engine: &str) {
     // As a pull request: its images go from job to job, and the registry gets nothing.
     workspace.publish("bookworm-security", "libours 2");
     workspace.ok("update libours");
-    let before = registry.tags("envgen-cache");
-    assert!(!before.is_empty());
+    let tags = || ["envgen-cache", "app"].map(|repository| registry.tags(repository));
+    let before = tags();
+    assert!(!before[0].is_empty());
     assert_eq!(play(&workspace, "pull-request"), "b, dev of two, project of two, unit of two");
     assert!(workspace.read("envgen-out/plan.md").contains("libours updated"));
-    assert_eq!((registry.tags("envgen-cache"), registry.tags("app").len()), (before, 2));
+    assert_eq!(tags(), before);
 }
