@@ -340,7 +340,9 @@ impl<'a> Builder<'a> {
                 self.image(input)?;
             }
         }
-        let compiles = *stage == Stage::Compiled || self.missing(stage, part)?.contains(&Stage::Compiled);
+        // Asking what is missing also takes what the stores have.
+        let missing = self.missing(stage, part)?;
+        let compiles = *stage == Stage::Compiled || missing.contains(&Stage::Compiled);
         if compiles && !std::mem::replace(&mut self.has_compiled, true) {
             self.import_compiler_cache().unwrap_or_else(|error| {
                 self.gctx.warn(&format!("{error}; compiling without the registry's compiler cache"))
