@@ -15,7 +15,7 @@ fn every_way_out_needs_consent() {
         workspace.fails(way, 1).says(&["not redistributable: sdk", "redistribute = [\"sdk\"]"]);
     }
     assert!(!["dist", "../inputs"].iter().any(|path| workspace.path(path).exists()));
-    assert_eq!(workspace.sh("find envgen-out -type f"), "envgen-out/handover/not-of-main\n");
+    assert_eq!(workspace.sh("find envgen-out -type f"), "envgen-out/handover/not-of-main");
 
     workspace.write("envgen.toml", "redistribute = ['sdk']").ok("ci plan");
     workspace.ok("mirror ../inputs");
