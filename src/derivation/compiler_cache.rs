@@ -1,6 +1,6 @@
 //! ccache for the project. It is mounted while the project compiles, and is in no image and no key.
 
-use super::model::{Accelerators, Derivation, FILES, File, Graph, Mount, Operation, Parent, StageId, Topic};
+use super::model::{Accelerators, DOWNLOADS, Derivation, FILES, File, Graph, Mount, Operation, Parent, StageId, Topic};
 use super::{Inputs, debs, scripts};
 use crate::resolve::environment::Project;
 use crate::types::digest::Digest;
@@ -36,18 +36,16 @@ pub(super) fn accelerators(
     let Some(set) = project.compiler_cache.as_ref().filter(|_| scope != Scope::Off) else {
         return Accelerators::default();
     };
-    let install = debs::add_to_image(graph, inputs.variant.lock, inputs.downloader, set, "tools-ccache");
-    // BuildKit reads all that a command mounts, which must so not be the whole of `sdk`.
-    let gather = Operation::run(&["bash", &format!("{SCRIPTS}/gather.sh")], [scripts::mount(graph, "ccache", SCRIPTS)]);
-    let program = graph.add(Derivation::new("tools-ccache", Parent::Stage(sdk), install.into_iter().chain([gather])));
     // The key of `sdk` stands for the compilers, and for all headers but the project's.
     let key =
         graph.add(Derivation::of_files("steps-ccache", [File::new("sdk", Topic::Derived, format!("{}\n", sdk.key))]));
     let mut accelerators = in_scope(graph, scope);
-    accelerators.mounts.extend([
-        Mount::bind(program, "/ccache", "/run/envgen/ccache/program"),
-        Mount::bind(key, FILES, "/run/envgen/ccache/steps"),
-    ]);
+    accelerators.mounts.push(Mount::bind(key, FILES, "/run/envgen/ccache/steps"));
+    let waves = debs::waves(inputs.variant.lock, &inputs.variant.lock.deb_sets[set]);
+    if !waves.is_empty() {
+        let debs = inputs.downloader.fetch(graph, "ccache", waves);
+        accelerators.mounts.push(Mount::bind(debs, DOWNLOADS, "/run/envgen/ccache/debs"));
+    }
     accelerators
 }
 

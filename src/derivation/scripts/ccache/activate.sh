@@ -16,6 +16,10 @@ ambiguous_headers() {
   } | sort -u | join -t $'\t' -o 2.2 - "$_scratch/headers"
 }
 
+# Unpacked, and not installed, so that it is in no image. There is nothing to unpack if `sdk` has it.
+for _deb in "$_home"/debs/*; do
+  [[ ! -f $_deb || $_deb == */order ]] || dpkg-deb --extract "$_deb" "$_scratch/ccache"
+done
 cc -O2 -shared -fPIC "$_home/scripts/intercept.c" -o "$_scratch/intercept.so"
 install -m 755 "$_home/scripts/original.sh" "$_scratch/original"
 CCACHE_NAMESPACE=$({ cat "$_home/steps/sdk" && LC_ALL=C ambiguous_headers; } | sha256sum | cut -c 1-32)

@@ -47,7 +47,8 @@ facts="$ENVGEN_COMPILER $ENVGEN_COMPILER_NAME $PWD ${*@Q} ${NVCC_PREPEND_FLAGS:-
 export CCACHE_COMPILERCHECK="string:$facts $inputs"
 [[ $ENVGEN_COMPILER =~ ^/(usr/(bin|lib)|opt/envgen|usr/local/cuda[^/]*)/ ]] || export CCACHE_EXTRAFILES=$ENVGEN_COMPILER
 
-program=/run/envgen/ccache/program headers=()
+root=$CCACHE_TEMPDIR/ccache headers=()
+[[ -x $root/usr/bin/ccache ]] || root=
 [[ $lists_headers ]] || headers=(-MD -MF "$CCACHE_TEMPDIR/$$.d")
 export ENVGEN_LIBRARY_PATH=${LD_LIBRARY_PATH:-}
-LD_LIBRARY_PATH=$program exec "$program/ccache" "$ENVGEN_COMPILER" "$@" "${headers[@]}"
+LD_LIBRARY_PATH=$root/usr/lib/$HOSTTYPE-linux-gnu:$root/lib/$HOSTTYPE-linux-gnu exec "$root/usr/bin/ccache" "$ENVGEN_COMPILER" "$@" "${headers[@]}"
