@@ -113,7 +113,9 @@ pipelines() {
   envgen lock 2>/dev/null
   afresh "$1: gdb in apt.dev" "the first pipeline" "$whole" pipeline --event main
   sh "$work/edit"
-  afresh "$1: one file, build" "compiling all of it" "$compile" envgen build --target compiled --verbose
+  for _ in 1 2 3; do
+    afresh "$1: one file, build" "compiling all of it" "$compile" envgen build --target compiled --verbose
+  done
   compare "$1: its compile step" "$(compile_step)" "compiling all of it" "$compile"
   afresh "$1: one file, a pull request" "the first pipeline" "$whole" pipeline --event pull-request
 

@@ -269,9 +269,9 @@ use_judges() {
 on_new_runner() {
   (
     start_docker "$tools/new"
-    began=$SECONDS
+    began=${EPOCHREALTIME/[.,]/}
     ENVGEN_CACHE_DIR=$tools/new/cache "$@"
-    echo $((SECONDS - began)) >"${work:?}/seconds"
+    echo $(((${EPOCHREALTIME/[.,]/} - began + 500000) / 1000000)) >"${work:?}/seconds"
   )
   rm -rf "$tools/new"
 }

@@ -84,6 +84,8 @@ impl Request<'_> {
             prebuilt: taken.iter().map(|(stage, image)| (stage.clone(), prebuilt_name(image))).collect(),
             project: ProjectFiles::Exactly(PROJECT),
             beside: None,
+            // Before a command with a secret, Docker 26 hashes all of `sdk`, which can take longer than compiling an edit.
+            jobs_with_cache: self.settings.jobs.is_some() || self.engine != Engine::Docker,
         };
 
         let Settings { builder, jobs, no_cache, perturb_host, .. } = self.settings;

@@ -84,6 +84,7 @@ fn printing<'a>(
         prebuilt,
         project: ProjectFiles::Exactly("."),
         beside: None,
+        jobs_with_cache: true,
     })
 }
 

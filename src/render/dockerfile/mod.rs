@@ -30,6 +30,8 @@ pub struct Options<'a> {
     pub project: ProjectFiles<'a>,
     /// Makes it short, with its scripts and lists as files.
     pub beside: Option<Beside>,
+    /// Whether a command that has a compiler cache may be given a job count.
+    pub jobs_with_cache: bool,
 }
 
 /// Where the fetch stages get their files.

@@ -141,7 +141,10 @@ impl<'a> Printer<'a> {
         for mount in mounts.iter().chain(&accelerators.mounts) {
             match mount {
                 Mount::Jobs => {
-                    lines[0] += " --mount=type=secret,id=jobs --mount=type=cache,id=envgen-turn,target=/run/envgen/turn"
+                    if accelerators.caches.is_empty() || self.options.jobs_with_cache {
+                        lines[0] += " --mount=type=secret,id=jobs";
+                    }
+                    lines[0] += " --mount=type=cache,id=envgen-turn,target=/run/envgen/turn";
                 }
                 Mount::Bind { from, source, target } => {
                     lines.push(format!("--mount=type=bind,from={},source={source},target={target}", self.name(*from)));

@@ -106,6 +106,7 @@ fn render(rows: &[Row]) -> (String, BTreeMap<String, (Digest, bool)>) {
         prebuilt: BTreeMap::new(),
         project: ProjectFiles::Exactly("project"),
         beside: None,
+        jobs_with_cache: true,
     };
     let is_target = |id: StageId| stages.all().any(|stage| stages.id(stage) == id);
     let keys =
