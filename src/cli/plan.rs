@@ -46,6 +46,8 @@ pub fn run(gctx: &GlobalContext<'_>, args: &PlanArgs, ask_stores: bool) -> Resul
         TableFormat::Markdown => markdown(&plan),
         TableFormat::Json => report::json(&plan),
     };
+    // The process is about to end, and freeing a large project's listings takes a twentieth of its time.
+    std::mem::forget((since, units));
     Ok(text.into())
 }
 

@@ -80,11 +80,12 @@ impl Walk<'_> {
     /// What is directly in a folder, in order.
     fn read(&self, Folder { path: folder, unignored }: &Folder) -> Result<Listing> {
         let (selector, mut listing) = (self.selector, Listing::default());
+        let within = unignored.as_ref().map(|paths| paths.within(folder));
         for entry in fs::read_dir(self.root.join(on_disk(folder)))? {
             let entry = entry?;
             let (name, kind) = (entry.file_name(), entry.file_type()?);
             let path = [&**folder, &as_text(&name)].concat();
-            let is_tracked = unignored.as_ref().map_or(Some(false), |paths| paths.tracks(&path));
+            let is_tracked = within.as_ref().map_or(Some(false), |paths| paths.tracks(&path));
             let (is_ignored, is_tracked) = (is_tracked.is_none(), is_tracked == Some(true));
             if name == ".gitignore" && kind.is_file() && unignored.is_some() {
                 listing.gitignores.push(folder.clone());
@@ -114,7 +115,7 @@ impl Walk<'_> {
                     (identity(&path, &found, self.began), found.permissions().mode() & 0o100 != 0);
                 listing.files.push(Listed { path, is_link: kind.is_symlink(), is_executable, is_tracked, identity });
             } else if !is_ignored
-                && !unignored.as_ref().is_some_and(|paths| paths.looks_into(&path))
+                && !within.as_ref().is_some_and(|paths| paths.looks_into(&path))
                 && git::is_checkout(&entry.path())
                 && git::has_repository(&entry.path())?
             {

@@ -106,9 +106,24 @@ pub struct Unignored {
     ignores_case: bool,
 }
 
+/// The part of an [`Unignored`] that is in one folder, and so is quick to search.
+pub struct Within<'a> {
+    tracked: &'a [String],
+    untracked: &'a [String],
+    ignores_case: bool,
+}
+
+fn spelled(path: &str, ignores_case: bool) -> Cow<'_, str> {
+    if ignores_case { path.to_lowercase().into() } else { path.into() }
+}
+
+fn starting_with<'a>(paths: &'a [String], start: &str) -> &'a [String] {
+    let rest = &paths[paths.partition_point(|path| **path < *start)..];
+    &rest[..rest.partition_point(|path| path.starts_with(start))]
+}
+
 fn has_any_in(paths: &[String], folder: &str) -> bool {
-    let start = format!("{folder}/");
-    paths.get(paths.partition_point(|path| *path < start)).is_some_and(|path| path.starts_with(&start))
+    !starting_with(paths, &format!("{folder}/")).is_empty()
 }
 
 impl Unignored {
@@ -136,20 +151,25 @@ impl Unignored {
         Ok(Self { tracked, untracked, ignores_case })
     }
 
-    fn spelled<'a>(&self, path: &'a str) -> Cow<'a, str> {
-        if self.ignores_case { path.to_lowercase().into() } else { path.into() }
+    /// `folder` ends in a slash, or is empty.
+    pub fn within(&self, folder: &str) -> Within<'_> {
+        let start = spelled(folder, self.ignores_case);
+        let [tracked, untracked] = [&self.tracked, &self.untracked].map(|paths| starting_with(paths, &start));
+        Within { tracked, untracked, ignores_case: self.ignores_case }
     }
+}
 
+impl Within<'_> {
     /// Whether git tracks a file, or something in a folder. `None` if it ignores it.
     pub fn tracks(&self, path: &str) -> Option<bool> {
-        let path = self.spelled(path);
+        let path = spelled(path, self.ignores_case);
         let has =
             |paths: &[String]| paths.binary_search_by(|other| (**other).cmp(&path)).is_ok() || has_any_in(paths, &path);
-        if has(&self.tracked) { Some(true) } else { has(&self.untracked).then_some(false) }
+        if has(self.tracked) { Some(true) } else { has(self.untracked).then_some(false) }
     }
 
     /// Whether git lists what is in a folder, which it does not for another checkout.
     pub fn looks_into(&self, folder: &str) -> bool {
-        [&self.tracked, &self.untracked].iter().any(|paths| has_any_in(paths, &self.spelled(folder)))
+        [self.tracked, self.untracked].iter().any(|paths| has_any_in(paths, &spelled(folder, self.ignores_case)))
     }
 }
