@@ -46,7 +46,7 @@ pub fn run(gctx: &GlobalContext<'_>, args: &PlanArgs, ask_stores: bool) -> Resul
         TableFormat::Markdown => markdown(&plan),
         TableFormat::Json => report::json(&plan),
     };
-    // The process is about to end, and freeing a large project's listings takes a twentieth of its time.
+    // The process is about to end, and a large project's listings are slow to free.
     std::mem::forget((since, units));
     Ok(text.into())
 }
