@@ -73,10 +73,10 @@ pub fn system(name: &str, variant: LockedVariant<'_>, from: StageId, folder: &st
     Derivation::new(name, Parent::Scratch(Some(variant.platform)), operations)
 }
 
-/// Installs a set in a finished image, whose variables must not reach the packages' scripts.
-pub fn add_to_image(graph: &mut Graph, lock: &Lock, downloader: Downloader, id: &str, user: &str) -> Option<Operation> {
+/// Installs a set in the finished `sdk`, whose variables must not reach the packages' scripts.
+pub fn add_to_sdk(graph: &mut Graph, lock: &Lock, downloader: Downloader, id: &str) -> Option<Operation> {
     let set = Some(&lock.deb_sets[id]).filter(|set| !set.waves.is_empty())?;
-    let mounts = [scripts::mount(graph, "debs", scripts::OWN), downloader.mount(graph, user, waves(lock, set))];
+    let mounts = [scripts::mount(graph, "debs", scripts::OWN), downloader.mount(graph, "dev", waves(lock, set))];
     Some(Operation::run(&[["/usr/bin/env", "--ignore-environment"], INSTALL].concat(), mounts))
 }
 
