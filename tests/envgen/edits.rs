@@ -117,7 +117,19 @@ fn incremental_and_cached_builds_equal_clean_ones() {
 }
 
 fn the_compiler_cache_changes_no_byte(engine: &str) {
-    let workspace = workspace(engine);
+    assert_cached_equals_clean(&workspace(engine));
+}
+
+#[test]
+#[ignore = "needs an engine"]
+fn a_project_may_call_ccache_itself() {
+    let (_turn, workspace) = (turn("docker"), workspace("docker"));
+    let own = "apt.build = ['ccache']\nenv = { CMAKE_C_COMPILER_LAUNCHER = 'ccache', CCACHE_RECACHE = '1' }\n[project]";
+    workspace.edit("images/app.toml", "[project]", own).ok("lock");
+    assert_cached_equals_clean(&workspace);
+}
+
+fn assert_cached_equals_clean(workspace: &Workspace) {
     let build = |variant: &str| workspace.ok(&format!("build -V {variant} --target compiled --json --verbose"));
     build("cached");
     workspace.write("src/parts/p0.c", format!("{}// {}", part(7), nonce()));
@@ -143,6 +155,21 @@ fn the_compiler_cache_knows_the_headers_that_make_is_not_told_of() {
     for (word, count) in [("one", "0 taken"), ("two", "0 taken"), ("two", "1 taken")] {
         workspace.write("src/other", nonce()).write("src/a b/word.h", format!("#define WORD \"said {word}\""));
         workspace.ok("test --verbose").says(&[&format!("said {word}\nmain.o: main.c\n"), count]);
+    }
+}
+
+#[test]
+#[ignore = "needs an engine"]
+fn a_file_that_the_assembler_includes_is_never_stale() {
+    let (_turn, workspace) = (turn("docker"), workspace("docker"));
+    let main = r#"#include <stdio.h>
+        __asm__(".data\nword: .incbin \"/src/word\"\n.byte 0\n.text");
+        extern char word[];
+        int main() { puts(word); }"#;
+    workspace.write("src/main.c", main);
+    for word in [nonce(), nonce()] {
+        workspace.write("src/word", format!("said {word}"));
+        workspace.ok("test -V cached --verbose").says(&[&format!("said {word}\n"), "the compiler cache is off"]);
     }
 }
 

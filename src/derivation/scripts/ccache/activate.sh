@@ -22,14 +22,12 @@ for _deb in "$_home"/debs/*; do
 done
 cc -O2 -shared -fPIC "$_home/scripts/intercept.c" -o "$_scratch/intercept.so"
 install -m 755 "$_home/scripts/original.sh" "$_scratch/original"
-CCACHE_NAMESPACE=$({ cat "$_home/steps/sdk" && LC_ALL=C ambiguous_headers; } | sha256sum | cut -c 1-32)
-export CCACHE_NAMESPACE CCACHE_DIR=$_home/kept/entries CCACHE_TEMPDIR=$_scratch CCACHE_MAXSIZE=5G CCACHE_PREFIX=$_scratch/original
-# Files count by their bytes. The preprocessor's output would lack columns, and with nvcc all but one architecture.
-export CCACHE_DEPEND=1 CCACHE_SLOPPINESS=include_file_ctime,include_file_mtime CCACHE_STATSLOG=$_scratch/ccache.log
-export LD_PRELOAD=${LD_PRELOAD:+$LD_PRELOAD:}$_scratch/intercept.so ASAN_OPTIONS=verify_asan_link_order=0:${ASAN_OPTIONS:-}
+{ cat "$_home/steps/sdk" && LC_ALL=C ambiguous_headers; } | sha256sum | cut -c 1-32 >"$_scratch/namespace"
 if grep -rIqE '\.incbin\b|\.include\s*\\"' /src; then
   echo "envgen: warning: the compiler cache is off, since the project has the assembler's .incbin or .include, and no compiler lists such files"
-  export CCACHE_DISABLE=1
+else
+  export LD_PRELOAD=${LD_PRELOAD:+$LD_PRELOAD:}$_scratch/intercept.so ASAN_OPTIONS=verify_asan_link_order=0:${ASAN_OPTIONS:-}
+  export ENVGEN_CCACHE_SCRATCH=$_scratch
 fi
-touch "$_home/kept/began-$(<"$_home/steps/sdk")" "$CCACHE_STATSLOG"
-trap 'echo "envgen: compiler cache: $(grep -c _cache_hit "$CCACHE_STATSLOG") taken, $(grep -cx cache_miss "$CCACHE_STATSLOG") compiled"' EXIT
+touch "$_home/kept/began-$(<"$_home/steps/sdk")" "$_scratch/ccache.log"
+trap 'echo "envgen: compiler cache: $(grep -c _cache_hit "$_scratch/ccache.log") taken, $(grep -cx cache_miss "$_scratch/ccache.log") compiled"' EXIT

@@ -36,6 +36,14 @@ if [[ $lists_headers == some ]] && ! inputs=$(inputs "$@" 2>/dev/null); then
   exec -a "$ENVGEN_COMPILER_NAME" "$ENVGEN_COMPILER" "$@"
 fi
 
+# The settings of a project or a base image are for another ccache.
+unset "${!CCACHE_@}"
+scratch=$ENVGEN_CCACHE_SCRATCH
+read -r CCACHE_NAMESPACE <"$scratch/namespace"
+export CCACHE_NAMESPACE CCACHE_CONFIGPATH=/dev/null CCACHE_DIR=/run/envgen/ccache/kept/entries CCACHE_MAXSIZE=5G
+export CCACHE_TEMPDIR=$scratch CCACHE_PREFIX=$scratch/original CCACHE_STATSLOG=$scratch/ccache.log
+# Files count by their bytes. The preprocessor's output would lack columns, and with nvcc all but one architecture.
+export CCACHE_DEPEND=1 CCACHE_SLOPPINESS=include_file_ctime,include_file_mtime
 case $ENVGEN_COMPILER in
   *nvcc) export CCACHE_COMPILERTYPE=nvcc ;;
   *clang | *clang-[0-9]*) export CCACHE_COMPILERTYPE=clang ;;
@@ -47,8 +55,8 @@ facts="$ENVGEN_COMPILER $ENVGEN_COMPILER_NAME $PWD ${*@Q} ${NVCC_PREPEND_FLAGS:-
 export CCACHE_COMPILERCHECK="string:$facts $inputs"
 [[ $ENVGEN_COMPILER =~ ^/(usr/(bin|lib)|opt/envgen|usr/local/cuda[^/]*)/ ]] || export CCACHE_EXTRAFILES=$ENVGEN_COMPILER
 
-root=$CCACHE_TEMPDIR/ccache headers=()
+root=$scratch/ccache headers=()
 [[ -x $root/usr/bin/ccache ]] || root=
-[[ $lists_headers ]] || headers=(-MD -MF "$CCACHE_TEMPDIR/$$.d")
+[[ $lists_headers ]] || headers=(-MD -MF "$scratch/$$.d")
 export ENVGEN_LIBRARY_PATH=${LD_LIBRARY_PATH:-}
 LD_LIBRARY_PATH=$root/usr/lib/$HOSTTYPE-linux-gnu:$root/lib/$HOSTTYPE-linux-gnu exec "$root/usr/bin/ccache" "$ENVGEN_COMPILER" "$@" "${headers[@]}"
