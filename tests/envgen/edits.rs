@@ -120,13 +120,48 @@ fn the_compiler_cache_changes_no_byte(engine: &str) {
     assert_cached_equals_clean(&workspace(engine));
 }
 
+/// Debian 11 has ccache 4.2, which ignores the settings that came later.
+#[test]
+#[ignore = "needs an engine"]
+fn an_old_ccache_notices_a_header_that_hides_another() {
+    let (_turn, workspace) = (turn("docker"), workspace("docker"));
+    workspace.edit("images/app.toml", "bookworm", "bullseye").edit("src/CMakeLists.txt", "3.20", "3.18").ok("lock");
+    workspace.ok("test -V cached");
+    workspace.write("src/first/shared.h", "#define SHARED 1\n");
+    assert_eq!(sums(workspace.ok("test -V cached")), sums(workspace.ok("test")));
+    assert_cached_equals_clean(&workspace);
+}
+
 #[test]
 #[ignore = "needs an engine"]
 fn a_project_may_call_ccache_itself() {
     let (_turn, workspace) = (turn("docker"), workspace("docker"));
-    let own = "apt.build = ['ccache']\nenv = { CMAKE_C_COMPILER_LAUNCHER = 'ccache', CCACHE_RECACHE = '1' }\n[project]";
-    workspace.edit("images/app.toml", "[project]", own).ok("lock");
+    let own = "apt.build = ['ccache']
+        env = { CMAKE_C_COMPILER_LAUNCHER = 'ccache', CCACHE_RECACHE = '1', CCACHE_BASEDIR = '/' }
+        [project]";
+    workspace.edit("images/app.toml", "[project]", own);
+    workspace.edit("images/app.toml", "system =", "prepare = 'ccache --max-size 5G --zero-stats', system =").ok("lock");
     assert_cached_equals_clean(&workspace);
+    assert_eq!(sums(workspace.ok("test --incremental")), sums(workspace.ok("test")));
+}
+
+#[test]
+#[ignore = "needs an engine"]
+fn a_project_may_name_files_that_no_compiler_lists() {
+    let _turn = turn("docker");
+    let mut workspace = Workspace::real(
+        r#"tests.unit.run = "./a.out"
+        [project]
+        path = "src"
+        compiler-cache = true
+        build.script = "env -i PATH=$PATH LD_PRELOAD=$LD_PRELOAD CCACHE_EXTRAFILES=rules cc -c main.c; cc main.o""#,
+    );
+    workspace.env.insert("ENVGEN_ENGINE", "docker".to_owned());
+    workspace.write("src/main.c", format!("int main() {{}} // {}", nonce())).ok("lock");
+    for (rules, count) in [("one", "0 taken"), ("two", "0 taken"), ("two", "1 taken")] {
+        workspace.write("src/other", nonce()).write("src/rules", rules);
+        workspace.ok("test --verbose").says(&[count]);
+    }
 }
 
 fn assert_cached_equals_clean(workspace: &Workspace) {
@@ -155,6 +190,42 @@ fn the_compiler_cache_knows_the_headers_that_make_is_not_told_of() {
     for (word, count) in [("one", "0 taken"), ("two", "0 taken"), ("two", "1 taken")] {
         workspace.write("src/other", nonce()).write("src/a b/word.h", format!("#define WORD \"said {word}\""));
         workspace.ok("test --verbose").says(&[&format!("said {word}\nmain.o: main.c\n"), count]);
+    }
+}
+
+/// nvcc's preprocessor prints the code of the last card only. PyTorch's extensions use the long options.
+#[test]
+#[ignore = "needs an engine"]
+fn nvcc_is_cached_for_every_card_however_it_is_called() {
+    let _turn = turn("docker");
+    for suite in ["bookworm", "bullseye"] {
+        let mut workspace = Workspace::real(
+            r#"packages.cuda = "12.4"
+            variants = { clean = {}, cached.project.compiler-cache = true }
+            tests.sums.run = "echo BEGIN; sha256sum *.o *.d; echo END"
+            [project]
+            path = "src"
+            build.script = """
+            nvcc() { command nvcc -gencode=arch=compute_75,code=sm_75 -gencode=arch=compute_90,code=sm_90 "$@"; }
+            nvcc -c a.cu -o plain.o
+            nvcc -MD -c a.cu -o short.o
+            nvcc -MD -MT cmake.o -MF cmake.o.d -x cu -c a.cu -o cmake.o
+            nvcc --generate-dependencies-with-compile --dependency-output long.d -c a.cu -o long.o
+            nvcc --generate-nonsystem-dependencies-with-compile --dependency-output=some.d --device-c a.cu --output-file=some.o
+            """"#,
+        );
+        workspace.env.insert("ENVGEN_ENGINE", "docker".to_owned());
+        workspace.edit("images/app.toml", "bookworm", suite);
+        workspace
+            .write("src/a.cu", format!("#include \"a.h\"\n__global__ void k(int *a) {{ *a = A; }} // {}", nonce()));
+        workspace.ok("lock");
+        for (first_card, count) in [(1, "0 taken"), (2, "0 taken"), (2, "5 taken")] {
+            let header =
+                format!("#if __CUDA_ARCH__ == 750\nconst int A = {first_card};\n#else\nconst int A = 0;\n#endif\n");
+            workspace.write("src/other", nonce()).write("src/a.h", header);
+            let cached = sums(workspace.ok("test -V cached --verbose").says(&[count]));
+            assert_eq!(cached, sums(workspace.ok("test -V clean")), "on {suite}");
+        }
     }
 }
 

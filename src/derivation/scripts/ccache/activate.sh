@@ -16,18 +16,24 @@ ambiguous_headers() {
   } | sort -u | join -t $'\t' -o 2.2 - "$_scratch/headers"
 }
 
+# compile.sh and original.sh write a line for each call. An old ccache counts only for all builds together.
+report() {
+  local asked compiled
+  asked=$(wc -l <"$_scratch/asked") compiled=$(wc -l <"$_scratch/compiled")
+  echo "envgen: compiler cache: $((asked - compiled)) taken, $compiled compiled"
+}
+
 # Unpacked, and not installed, so that it is in no image. There is nothing to unpack if `sdk` has it.
 for _deb in "$_home"/debs/*; do
   [[ ! -f $_deb || $_deb == */order ]] || dpkg-deb --extract "$_deb" "$_scratch/ccache"
 done
 cc -O2 -shared -fPIC "$_home/scripts/intercept.c" -o "$_scratch/intercept.so"
 install -m 755 "$_home/scripts/original.sh" "$_scratch/original"
-{ cat "$_home/steps/sdk" && LC_ALL=C ambiguous_headers; } | sha256sum | cut -c 1-32 >"$_scratch/namespace"
+{ cat "$_home/steps/sdk" && LC_ALL=C ambiguous_headers; } | sha256sum | cut -c 1-32 >"$_scratch/surroundings"
 if grep -rIqE '\.incbin\b|\.include\s*\\"' /src; then
   echo "envgen: warning: the compiler cache is off, since the project has the assembler's .incbin or .include, and no compiler lists such files"
 else
   export LD_PRELOAD=${LD_PRELOAD:+$LD_PRELOAD:}$_scratch/intercept.so ASAN_OPTIONS=verify_asan_link_order=0:${ASAN_OPTIONS:-}
-  export ENVGEN_CCACHE_SCRATCH=$_scratch
 fi
-touch "$_home/kept/began-$(<"$_home/steps/sdk")" "$_scratch/ccache.log"
-trap 'echo "envgen: compiler cache: $(grep -c _cache_hit "$_scratch/ccache.log") taken, $(grep -cx cache_miss "$_scratch/ccache.log") compiled"' EXIT
+touch "$_home/kept/began-$(<"$_home/steps/sdk")" "$_scratch"/{asked,compiled}
+trap report EXIT

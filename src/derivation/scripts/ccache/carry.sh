@@ -9,10 +9,11 @@ if [[ $1 == import ]]; then
   tar --extract --no-same-owner --skip-old-files --file /run/envgen/ccache/entries/entries.tar
   exit
 fi
-# ccache touches each entry that it uses.
+# ccache names an entry by its digest, and touches each that it uses.
+entry=(-regextype egrep -regex '.*/[0-9a-z]{20}[^/]*')
 total=0
 while read -r size path; do
   (((total += size) <= most)) || break
   echo "$path"
-done < <([[ ! -f $kept/began-$2 ]] || find . -type f -name '*[MR]' -newer "$kept/began-$2" -printf '%s %p\n' | sort -n) |
+done < <([[ ! -f $kept/began-$2 ]] || find . "${entry[@]}" -type f -newer "$kept/began-$2" -printf '%s %p\n' | sort -n) |
   tar --create --blocking-factor=1 --file /entries.tar --files-from=-

@@ -1,9 +1,8 @@
 #!/bin/bash
 # steps.sh release|debug: the steps of the stage `compiled`, in the kept folders.
-export PREFIX=/opt/project BUILD_DIR=/build ENVGEN_INSTALL=
-rm -rf /tmp/envgen "$PREFIX/wheels"
-# shellcheck source-path=SCRIPTDIR source=../build/common.sh
-. /run/envgen/scripts/common.sh
+rm -rf /tmp/envgen /opt/project/wheels
+# shellcheck source-path=SCRIPTDIR source=../project/environment.sh
+. /run/envgen/project/environment.sh
 # shellcheck source-path=SCRIPTDIR source=kept.sh
 . /var/lib/envgen/run/kept.sh
 _debug=()

@@ -1,10 +1,7 @@
 #!/bin/bash
 # `compile` builds the project in /src, and `install` installs it. `data` only unpacks, into /data.
-export PREFIX=/opt/project BUILD_DIR=/build ENVGEN_INSTALL=
-# shellcheck source-path=SCRIPTDIR source=../build/common.sh
-. /run/envgen/scripts/common.sh
-# A ccache that the project calls itself would start empty, and leave its entries in the image.
-export CCACHE_DISABLE=1
+# shellcheck source-path=SCRIPTDIR source=environment.sh
+. /run/envgen/project/environment.sh
 
 # Gives a file the text on stdin. Were it newer, the build system would configure again.
 replace() {
