@@ -105,8 +105,12 @@ fn lock(bytes: &[u8]) {
 fn packages(bytes: &[u8]) {
     let platform = Platform::Amd64;
     let (Ok(text), Ok(installed)) = (deb::condense(bytes), deb::installed(bytes, platform)) else { return };
-    let part =
-        Part { root: Root::Url("https://example.org".into()), priority: Priority::Normal, condensed: text.into() };
+    let part = Part {
+        root: Root::Url("https://example.org".into()),
+        priority: Priority::Normal,
+        is_security: false,
+        condensed: text.into(),
+    };
     let (index, cuda) = (Index::new(platform, vec![part]), deb::Flavour::find("+cuda12.4"));
     let (requests, newest) = (&BTreeSet::from(["a".to_owned()]), &BTreeSet::new());
     let _ = deb::solve(

@@ -19,7 +19,7 @@ Examples:
   envgen init && envgen lock && envgen test    From a CMake project to passing suites
   envgen render > Dockerfile                   A Dockerfile that builds without envgen
   envgen test --incremental unit -- -R Dense   One suite, with arguments, compiling only what changed
-  envgen update --debs --dry-run               What security updates would rebuild
+  envgen update --security --check             Whether security fixes are pending
   envgen plan --since origin/main              What a branch makes CI do
 
 Exit status: 0 success; 1 the answer is no; 2 bad usage or an invalid file.";
@@ -183,9 +183,15 @@ pub struct UpdateArgs {
     /// Every image of the workspace
     #[arg(long)]
     pub all: bool,
-    /// Move only .deb files. Security updates come this way
+    /// Move only .deb files, those that packages are compiled on included
     #[arg(long)]
     pub debs: bool,
+    /// Put the distribution's security fixes on top of what is shipped, and compile no package
+    #[arg(long, conflicts_with_all = ["debs", "recipes"])]
+    pub security: bool,
+    /// Change nothing; list the security fixes that are pending, and fail if there are any
+    #[arg(long, requires = "security")]
+    pub check: bool,
     /// Take only this envgen's built-in recipes, and keep the versions
     #[arg(long)]
     pub recipes: bool,

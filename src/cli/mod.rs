@@ -11,6 +11,7 @@ mod report;
 mod setup;
 mod table;
 mod terminal;
+mod update;
 
 use std::io::{self, Write as _};
 use std::path::Path;
@@ -18,7 +19,7 @@ use std::process::ExitCode;
 
 use clap::Parser as _;
 
-use self::args::{Cli, Command, GraphFormat, RenderArgs, RenderFormat, Sources, TableFormat, UpdateArgs};
+use self::args::{Cli, Command, GraphFormat, RenderArgs, RenderFormat, Sources, TableFormat};
 use self::terminal::Terminal;
 use crate::build::GlobalContext;
 use crate::build::engine::pass_on_interrupt;
@@ -100,7 +101,7 @@ fn run(cli: &Cli, terminal: &Terminal) -> Result<Answer> {
         Command::Lock { images, check, output } => {
             lock(&gctx, terminal, &selected(&workspace, images.image.as_deref(), images.all)?, *check, output.json)
         }
-        Command::Update(args) => update(&gctx, args),
+        Command::Update(args) => update::run(&gctx, args),
         Command::Render(args) => render(&gctx, args),
         Command::Init(args) => setup::init(&gctx, args),
         Command::Doctor(args) => setup::doctor(&gctx, args),
@@ -253,13 +254,6 @@ fn split_image<'a>(workspace: &Workspace, words: &'a [String]) -> Result<(Option
         }
         _ => (None, words),
     })
-}
-
-fn update(gctx: &GlobalContext<'_>, args: &UpdateArgs) -> Result<Answer> {
-    let (image, names) = if args.all { (None, &args.words[..]) } else { split_image(gctx.workspace, &args.words)? };
-    let options = ops::update::Options { names, debs: args.debs, recipes: args.recipes, dry_run: args.dry_run };
-    let reports = ops::update::update(gctx, &selected(gctx.workspace, image, args.all)?, &options)?;
-    Ok(if args.output.json { report::json(&reports) } else { reports.iter().map(report::update).collect() }.into())
 }
 
 fn lock(gctx: &GlobalContext<'_>, terminal: &Terminal, images: &[Image], check: bool, json: bool) -> Result<Answer> {

@@ -9,9 +9,10 @@ use super::{Answer, selected, with_locks};
 use crate::build::GlobalContext;
 use crate::build::unit::BuildUnit;
 use crate::host::parallel::join;
+use crate::host::workspace::lock_path;
 use crate::ops;
 use crate::ops::history::Commit;
-use crate::plan::{Plan, Step};
+use crate::plan::{Moved, Plan, Step};
 use crate::types::error::{Result, list};
 use crate::types::name::Name;
 
@@ -88,18 +89,32 @@ fn summary(plan: &Plan) -> String {
 }
 
 pub fn text(plan: &Plan) -> String {
+    let mut text = String::new();
+    for pins in plan.moved.chunk_by(|a, b| a.image == b.image) {
+        text += &format!("Moved in {}:\n", lock_path(&pins[0].image));
+        text.extend(pins.iter().map(|moved| format!("  {}\n", printable(&report::moved(&moved.pin)))));
+    }
     if plan.is_empty() {
-        return NOTHING.to_owned();
+        return text + NOTHING;
     }
     // The reason goes before the variants, whose list can be long.
     let row = |row: &Vec<String>| [0, 2, 1].map(|column| printable(&row[column])).into();
-    columns(&rows(plan).iter().map(row).collect::<Vec<_>>()) + &summary(plan)
+    text + &columns(&rows(plan).iter().map(row).collect::<Vec<_>>()) + &summary(plan)
 }
 
 pub fn markdown(plan: &Plan) -> String {
-    if plan.is_empty() {
-        return NOTHING.to_owned();
+    let mut text = NOTHING.to_owned();
+    if !plan.is_empty() {
+        let header = ["What", "For", "Why"].map(str::to_owned).into();
+        text = format!("{}\n{}", summary(plan), markdown_rows(&[vec![header], rows(plan)].concat()));
     }
-    let header = ["What", "For", "Why"].map(str::to_owned).into();
-    format!("{}\n{}", summary(plan), markdown_rows(&[vec![header], rows(plan)].concat()))
+    if !plan.moved.is_empty() {
+        let header = ["Pin", "Of", "From", "To"].map(str::to_owned).into();
+        let row = |Moved { image, pin }: &Moved| {
+            vec![format!("{} {}", report::kind(pin.kind), pin.name), image.to_string(), list(&pin.from), list(&pin.to)]
+        };
+        text +=
+            &format!("\n{}", markdown_rows(&Vec::from_iter([header].into_iter().chain(plan.moved.iter().map(row)))));
+    }
+    text
 }

@@ -8,14 +8,14 @@ use super::report::{self, columns};
 use super::table::printable;
 use super::{Answer, fresh};
 use crate::build::GlobalContext;
-use crate::derivation::Stage;
 use crate::derivation::Stages;
 use crate::inspect::audit;
 use crate::ops;
 use crate::ops::verify::{Place, Report};
 use crate::render::sbom;
+use crate::types::diff::few;
 use crate::types::digest::to_label;
-use crate::types::error::{Error, Result};
+use crate::types::error::Result;
 
 /// Of differences, and of traces. `--json` has them all.
 const SHOWN: usize = 40;
@@ -91,15 +91,12 @@ pub fn sbom(gctx: &GlobalContext<'_>, args: &SbomArgs) -> Result<Answer> {
     let (image, locked) = fresh(gctx.workspace, args.pick.image.as_deref())?;
     let variant = args.pick.within.selection().variant(&image, &locked)?;
     let stages = Stages::derive(variant, Default::default())?;
-    let deb_set = match (stages.named(Some(&args.target))?, &variant.environment.project) {
-        (Stage::Runtime, Some(project)) => &project.debs,
-        (Stage::Dev, _) => &variant.environment.dev,
-        (Stage::Sdk | Stage::Compiled | Stage::Build | Stage::Install | Stage::Test, _) => &variant.environment.sdk,
-        (stage, _) => {
-            return Err(
-                Error::invalid(format!("`{stage}` has no SBOM of its own")).help("ask for dev, test or runtime")
-            );
-        }
-    };
-    Ok(report::json(&sbom::cyclonedx(&image.name, &stages, &args.target, deb_set)).into())
+    let sbom = sbom::cyclonedx(&image.name, &stages, &stages.named(Some(&args.target))?)?;
+    if let Some(names) = few(&sbom.guessed) {
+        gctx.warn(&format!(
+            "the lock does not name the source packages of {names}, so a scanner may miss their advisories: run `envgen update {} --security`",
+            image.name
+        ));
+    }
+    Ok(report::json(&sbom.document).into())
 }

@@ -4,8 +4,9 @@ use std::fmt::Write as _;
 
 use serde::Serialize;
 
+use crate::lockfile::Move;
 use crate::ops::recipes::Listing;
-use crate::ops::{update, why};
+use crate::ops::why;
 use crate::render::junit::{Outcome, SuiteResult, count};
 use crate::types::error::list;
 
@@ -84,16 +85,13 @@ pub fn recipe(listing: &Listing) -> String {
     text
 }
 
-pub fn update(report: &update::Report) -> String {
-    if report.changes.is_empty() {
-        return format!("{}: nothing to move\n", report.path);
-    }
-    let mut text = format!("{} {}\n", if report.written { "Updated" } else { "Would update" }, report.path);
-    // Packages are among the changes.
-    let moved = report.moved.iter().filter(|moved| moved.kind != "package");
-    let moved = moved.map(|moved| format!("{} {moved}", if moved.kind == "deb" { ".deb" } else { moved.kind }));
-    text.extend(moved.chain(report.changes.iter().cloned()).map(|line| format!("  {line}\n")));
-    text + &format!("This rebuilds {} of {} packages.\n", report.rebuilt.len(), report.packages)
+pub fn moved(moved: &Move) -> String {
+    format!("{} {moved}", kind(moved.kind))
+}
+
+/// A kind of pin, for people.
+pub fn kind(kind: &str) -> &str {
+    if kind == "deb" { ".deb" } else { kind }
 }
 
 pub fn why(answers: &[why::Answer]) -> String {

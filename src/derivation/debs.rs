@@ -73,10 +73,15 @@ pub fn system(name: &str, variant: LockedVariant<'_>, from: StageId, folder: &st
     Derivation::new(name, Parent::Scratch(Some(variant.platform)), operations)
 }
 
-/// Installs a set in the finished `sdk`, whose variables must not reach the packages' scripts.
-pub fn add_to_sdk(graph: &mut Graph, lock: &Lock, downloader: Downloader, id: &str) -> Option<Operation> {
-    let set = Some(&lock.deb_sets[id]).filter(|set| !set.waves.is_empty())?;
-    let mounts = [scripts::mount(graph, "debs", scripts::OWN), downloader.mount(graph, "dev", waves(lock, set))];
+/// Installs the sets of `dev` in the finished `sdk`, whose variables must not reach the packages' scripts.
+pub fn add_to_sdk(graph: &mut Graph, variant: LockedVariant<'_>, downloader: Downloader) -> Option<Operation> {
+    let LockedVariant { lock, environment, .. } = variant;
+    let sets = Vec::from_iter(lock.chain(&environment.dev).take_while(|(id, _)| **id != environment.sdk));
+    let waves: Vec<_> = sets.into_iter().rev().flat_map(|(_, set)| waves(lock, set)).collect();
+    if waves.is_empty() {
+        return None;
+    }
+    let mounts = [scripts::mount(graph, "debs", scripts::OWN), downloader.mount(graph, "dev", waves)];
     Some(Operation::run(&[["/usr/bin/env", "--ignore-environment"], INSTALL].concat(), mounts))
 }
 
@@ -96,7 +101,10 @@ pub fn install(graph: &mut Graph, lock: &Lock, downloader: Downloader, id: &str,
     }
     graph.shared(name, |graph| {
         let mounts = [scripts::mount(graph, "debs", scripts::OWN), downloader.mount(graph, name, waves(lock, set))];
-        let comment = format!("Adds {}.", list(&set.question.requests));
+        let comment = match set.question.graft {
+            true => format!("Security fixes: {}.", list(lock.debs_of(set).map(|deb| &deb.name))),
+            false => format!("Adds {}.", list(&set.question.requests)),
+        };
         Derivation::new(name, Parent::Stage(parent), [Operation::run(&INSTALL, mounts)]).comment(comment)
     })
 }

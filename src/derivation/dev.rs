@@ -26,9 +26,10 @@ pub fn derive(graph: &mut Graph, inputs: Inputs<'_>) -> (StageId, StageId) {
         return (dev, dev);
     }
     let sdk = graph.add(sdk);
-    let mut operations = Vec::from_iter(debs::add_to_sdk(graph, variant.lock, downloader, tools));
+    let mut operations = Vec::from_iter(debs::add_to_sdk(graph, variant, downloader));
     operations.extend(describe(graph, inputs, &Stage::Dev, tools));
-    let comment = format!("That, and the tools for people: {}.", list(&variant.lock.deb_sets[tools].question.requests));
+    let requests = &variant.lock.deb_sets[variant.lock.ungrafted(tools)].question.requests;
+    let comment = format!("That, and the tools for people: {}.", list(requests));
     (sdk, graph.add(Derivation::new("dev", Parent::Stage(sdk), operations).comment(comment)))
 }
 

@@ -17,6 +17,9 @@ pub enum Distro {
 }
 
 impl Distro {
+    /// What the security archive adds to a suite's name.
+    pub const SECURITY: &str = "-security";
+
     /// Where a suite, its updates and its security updates are, each with what it adds to the suite's name.
     pub fn archives(self, platform: Platform) -> [(Registry, &'static str); 3] {
         let (main, security) = match (self, platform) {
@@ -24,7 +27,7 @@ impl Distro {
             (Self::Ubuntu, Platform::Amd64) => (Registry::Ubuntu, Registry::Ubuntu),
             (Self::Ubuntu, Platform::Arm64) => (Registry::UbuntuPorts, Registry::UbuntuPorts),
         };
-        [(main, ""), (main, "-updates"), (security, "-security")]
+        [(main, ""), (main, "-updates"), (security, Self::SECURITY)]
     }
 
     /// The components that are always read.

@@ -4,6 +4,7 @@ pub mod abi_policy;
 pub mod base_image;
 pub mod cmake;
 pub mod conda;
+pub mod cpe;
 pub mod deb;
 pub mod distro;
 pub mod dockerignore;

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Lock, Owner, PackagePins, Sets, Source, User, VariantPins};
+use crate::ecosystem::deb::Deb;
 use crate::types::diff::{pairs, signed, updated};
 use crate::types::error::list;
 use crate::types::name::Name;
@@ -35,8 +36,7 @@ pub fn changes(old: &Lock, new: &Lock, rebuilt: impl Fn(&User) -> Option<String>
         lines.push(if is_everywhere { change } else { format!("{change} (in {})", list(variants)) });
     }
 
-    let owners = [old, new].into_iter().flat_map(|lock| lock.sources.keys().chain(lock.checkouts.keys()));
-    for owner in owners.filter(|owner| owner.package().is_none()).collect::<BTreeSet<_>>() {
+    for owner in old.owners().union(&new.owners()).filter(|owner| owner.package().is_none()) {
         lines.extend(sides.sources(owner).map(|reason| format!("{owner}: {reason}")));
     }
     for (name, a, b) in pairs(&old.recipes, &new.recipes) {
@@ -52,6 +52,9 @@ pub fn changes(old: &Lock, new: &Lock, rebuilt: impl Fn(&User) -> Option<String>
     if old.seed.is_some() && old.seed != new.seed {
         lines.push("the seed is a newer one".to_owned());
     }
+    let unknown: BTreeSet<String> = old.all_debs().filter(|deb| deb.source.is_none()).map(Deb::id).collect();
+    let known = new.all_debs().filter(|deb| deb.source.is_some() && unknown.contains(&deb.id())).count();
+    lines.extend((known > 0).then(|| format!("the source package is now known for {known} of the .deb packages")));
     if lines.is_empty() {
         let requests = |lock: &Lock| lock.deb_sets.values().flat_map(|set| set.question.requests.clone()).collect();
         lines.extend(signed(&requests(old), &requests(new)).map(|difference| format!("asks apt for {difference}")));
@@ -173,7 +176,7 @@ impl Sides<'_> {
         updated(pairs(&a, &b).filter(|(_, a, b)| a != b).map(|(name, ..)| name))
     }
 
-    fn debs(&self, old: &str, new: &str) -> Option<String> {
+    fn debs(&self, old: &String, new: &String) -> Option<String> {
         let (a, b) = (self.old.deb_sets.get(old)?, self.new.deb_sets.get(new)?);
         let image = |lock: &Lock, id| lock.base_image(id).map(|(name, image)| (name.to_string(), image.manifest));
         let [before, after] = [a, b].map(|set| set.question.system.to_string());
@@ -187,8 +190,10 @@ impl Sides<'_> {
             return Some(format!("asks apt for {difference}"));
         }
         let (before, after) = (self.old.installed(old), self.new.installed(new));
-        let moved = pairs(&before, &after).filter(|(_, a, b)| a != b).map(|(name, ..)| name);
-        let (asked, asks) = (&a.question, &b.question);
+        let pin = |deb: &&Deb| Deb { source: None, ..(*deb).clone() };
+        let moved = pairs(&before, &after).filter(|(_, a, b)| a.map(pin) != b.map(pin)).map(|(name, ..)| name);
+        let asked = &self.old.deb_sets.get(self.old.ungrafted(old))?.question;
+        let asks = &self.new.deb_sets.get(self.new.ungrafted(new))?.question;
         let has_other_archives = (&asked.system.components, &asked.repositories, &asked.flavour)
             != (&asks.system.components, &asks.repositories, &asks.flavour);
         b.checksum

@@ -109,9 +109,15 @@ impl Lock {
         self.all_files().into_iter().filter(|file| file.download().is_some()).filter_map(PinnedFile::package).collect()
     }
 
+    /// Those of the base images included.
+    pub fn all_debs(&self) -> impl Iterator<Item = &Deb> {
+        let preinstalled = self.bases.values().flat_map(|platforms| platforms.values()).flat_map(|image| &image.debs);
+        self.debs.values().chain(preinstalled)
+    }
+
     /// Those of every variant. A file may be listed more than once.
     pub fn all_files(&self) -> Vec<PinnedFile<'_>> {
-        let sources = self.sources.keys().chain(self.checkouts.keys()).map(Group::Sources);
+        let sources = self.owners().into_iter().map(Group::Sources);
         let wheels = self.wheel_sets.keys().map(|id| Group::Wheels(id));
         let conda = self.conda_sets.keys().map(|id| Group::Conda(id));
         self.files(sources.chain(wheels).chain(conda).chain(self.deb_sets.keys().map(|id| Group::Debs(id))))

@@ -67,8 +67,11 @@ impl Conflict {
 fn unite(mut ours: Lock, theirs: Lock) -> Lock {
     let names = |lock: &Lock| lock.debs.values().map(|deb| deb.name.clone()).collect::<BTreeSet<String>>();
     let in_both = &names(&ours) & &names(&theirs);
-    ours.debs.retain(|digest, deb| theirs.debs.contains_key(digest) || !in_both.contains(&deb.name));
-    ours.debs.extend(theirs.debs.into_iter().filter(|(_, deb)| !in_both.contains(&deb.name)));
+    // A security fix that one side has taken is no disagreement.
+    let fixes: BTreeSet<Digest> = ours.grafts().chain(theirs.grafts()).flat_map(|set| set.waves.concat()).collect();
+    let stays = |digest: &Digest, name: &String| fixes.contains(digest) || !in_both.contains(name);
+    ours.debs.retain(|digest, deb| theirs.debs.contains_key(digest) || stays(digest, &deb.name));
+    ours.debs.extend(theirs.debs.into_iter().filter(|(digest, deb)| stays(digest, &deb.name)));
 
     for (variant, platforms) in theirs.variants {
         for (platform, pins) in platforms {

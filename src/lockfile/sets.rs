@@ -30,6 +30,9 @@ pub struct DebQuestion {
     #[serde(default, skip_serializing_if = "is_default")]
     pub flavour: Option<String>,
     pub requests: BTreeSet<String>,
+    /// Whether it is the security fixes for its parent: of the packages in `requests`, or else of all.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub graft: bool,
 }
 
 /// A variant's `[base]`, on one platform.
@@ -42,6 +45,13 @@ pub struct System {
     pub components: BTreeSet<Name>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub image: Option<Reference>,
+}
+
+impl System {
+    /// Whether a `.deb` that is for the one is for the other.
+    pub fn is_like(&self, other: &Self) -> bool {
+        (&self.suite, self.platform) == (&other.suite, other.platform)
+    }
 }
 
 impl fmt::Display for System {
@@ -151,6 +161,28 @@ impl Lock {
             installed.entry(deb.name.as_str()).or_insert(deb);
         }
         installed
+    }
+
+    /// The sets of security fixes that have any.
+    pub fn grafts(&self) -> impl Iterator<Item = &DebSet> {
+        self.deb_sets.values().filter(|set| set.question.graft && !set.waves.is_empty())
+    }
+
+    /// Each security fix, by the name and the version that it replaces.
+    pub fn fixes(&self) -> BTreeMap<(&str, &str), &Deb> {
+        let mut fixes = BTreeMap::new();
+        for set in self.grafts() {
+            let under = set.question.parent.as_ref().map(|id| self.installed(id)).unwrap_or_default();
+            fixes.extend(
+                self.debs_of(set).filter_map(|fix| Some(((&*fix.name, &*under.get(&*fix.name)?.version), fix))),
+            );
+        }
+        fixes
+    }
+
+    /// The set that a graft is on, or else the set itself.
+    pub fn ungrafted<'a>(&'a self, id: &'a String) -> &'a String {
+        self.chain(id).find(|(_, set)| !set.question.graft).map_or(id, |(id, _)| id)
     }
 
     pub fn wheel_set(&self, id: Option<&String>) -> Option<&WheelSet> {

@@ -1,5 +1,6 @@
 //! The pins of sources: files by their digests, and git repositories by their commits.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
@@ -71,6 +72,11 @@ impl FromStr for Owner {
 serde_as_string!(Owner);
 
 impl Lock {
+    /// All that have a source.
+    pub fn owners(&self) -> BTreeSet<&Owner> {
+        self.sources.keys().chain(self.checkouts.keys()).collect()
+    }
+
     /// A source without `sha256` keeps its pin for as long as it keeps its owner's version and its first URL.
     pub fn found(&self, owner: &Owner, urls: &[Location]) -> Option<Digest> {
         let mut sources = self.sources.get(owner)?.iter();

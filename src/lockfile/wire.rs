@@ -75,10 +75,12 @@ pub(super) struct File {
     pub snapshot: Option<Snapshot>,
 }
 
-/// They keep a file a candidate after the index has dropped it.
+/// The source package, and the relations, which keep a file a candidate after the index has dropped it.
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "kebab-case")]
 pub(super) struct Relations {
+    #[serde(skip_serializing_if = "is_default")]
+    source: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pre_depends: String,
     #[serde(skip_serializing_if = "is_default")]
@@ -118,16 +120,16 @@ pub(super) fn label(deb: &Deb) -> String {
 fn deb(label: &str, file: Option<File>, relations: Relations) -> Deb {
     let mut words = label.split(' ').map(str::to_owned);
     let [name, version, arch] = [(); 3].map(|()| words.next().unwrap_or_default());
-    let Relations { pre_depends, depends, provides, conflicts, breaks } = relations;
+    let Relations { source, pre_depends, depends, provides, conflicts, breaks } = relations;
     let (sha256, location, snapshot) =
         file.map(|file| (Some(file.sha256), Some(file.location), file.snapshot)).unwrap_or_default();
-    Deb { name, version, arch, sha256, location, snapshot, pre_depends, depends, provides, conflicts, breaks }
+    Deb { name, version, arch, source, sha256, location, snapshot, pre_depends, depends, provides, conflicts, breaks }
 }
 
 impl From<&Deb> for Relations {
     fn from(deb: &Deb) -> Self {
-        let Deb { pre_depends, depends, provides, conflicts, breaks, .. } = deb.clone();
-        Self { pre_depends, depends, provides, conflicts, breaks }
+        let Deb { source, pre_depends, depends, provides, conflicts, breaks, .. } = deb.clone();
+        Self { source, pre_depends, depends, provides, conflicts, breaks }
     }
 }
 

@@ -15,9 +15,10 @@ use crate::types::digest::{Digest, to_value};
 const WIDTH: usize = 120;
 
 /// These keys come first, in this order. The others are sorted.
-const LEADING: [&str; 19] = [
+const LEADING: [&str; 20] = [
     "name",
     "version",
+    "source",
     "options",
     "spec",
     "path",

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::ecosystem::base_image::BaseImage;
 use crate::ecosystem::conda::name_of;
+use crate::ecosystem::cpe::Cpe;
 use crate::manifest::script::Script;
 use crate::manifest::shorthand::OneOrMore;
 use crate::manifest::spec::{Build, Conditional, Repository, Runtime, Source, TestSuite};
@@ -53,6 +54,8 @@ pub struct Release {
     pub description: String,
     #[serde(default)]
     pub license: String,
+    /// Its name in the databases of vulnerabilities.
+    pub cpe: Option<Cpe>,
     pub redistributable: Option<bool>,
     /// `false`: it is chosen only if no other version fits.
     pub preferred: Option<bool>,
@@ -181,6 +184,8 @@ pub struct Supports {
 pub struct Apt {
     pub build: Vec<Conditional<Template>>,
     pub run: Vec<Conditional<Template>>,
+    /// Like `build`, for those whose code ends up in the package. A security fix of one rebuilds it.
+    pub embed: Vec<Conditional<Template>>,
     pub repositories: Vec<Repository>,
 }
 

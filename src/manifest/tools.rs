@@ -56,6 +56,8 @@ pub struct ProjectVersion {
 
 #[derive(Deserialize)]
 pub struct DistroRelease {
+    /// As `VERSION_ID` in its `os-release`.
+    pub version: String,
     pub glibc: Version,
     pub gcc: Vec<Version>,
     pub python: Version,

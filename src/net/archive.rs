@@ -146,7 +146,12 @@ fn read(release: &DistroRelease<'_>, keyring: &Keyring, components: &[&str], pla
     let listing = release.listing(keyring)?;
     let part = |folder: &String| {
         let condensed = release.packages(&listing, folder)?.into();
-        Ok(Part { root: release.root(&listing), priority: listing.priority, condensed })
+        Ok(Part {
+            root: release.root(&listing),
+            priority: listing.priority,
+            is_security: release.is_security(),
+            condensed,
+        })
     };
     release.folders(&listing, components, platform)?.iter().map(part).collect()
 }

@@ -13,6 +13,7 @@ use jiff::{RoundMode, Timestamp, TimestampRound, Unit};
 use super::http::{Address, Failure, Service};
 use super::{Attempts, Fetcher, Site, decompress};
 use crate::ecosystem::deb::{Keyring, Release, Repository, Root, condense};
+use crate::ecosystem::distro::Distro;
 use crate::host::mirrors::{accepts_expired_indexes, without_credentials};
 use crate::host::progress::Event;
 use crate::types::digest::Digest;
@@ -120,6 +121,10 @@ impl<'a> DistroRelease<'a> {
             }
             None => "check the network, and the repository's `url` and `suite`".to_owned(),
         }
+    }
+
+    pub fn is_security(&self) -> bool {
+        self.registry.is_some() && self.name.ends_with(Distro::SECURITY)
     }
 
     /// What the paths of its `.deb` files are relative to.
@@ -282,7 +287,7 @@ impl<'a> DistroRelease<'a> {
         let cache = self.fetcher.cache;
         let listed = release.packages(folder);
         let Some((_, first)) = listed.first() else { return Ok(String::new()) };
-        let key = format!("condensed 2 {first}");
+        let key = format!("condensed 3 {first}");
         if let Some(text) = cache.recall("indexes", &key) {
             return Ok(text);
         }

@@ -4,13 +4,14 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::lock;
+use super::{lock, security};
 use crate::build::GlobalContext;
 use crate::build::engine::{Engine, TOOLKIT_HELP, gpu_cards};
 use crate::build::store::CacheTag;
 use crate::manifest::image::Image;
 use crate::net::http::Failure;
 use crate::resolve::Locked;
+use crate::types::diff::few;
 use crate::types::digest::Digest;
 use crate::types::error::{Error, Result};
 use crate::types::location::{Location, Registry};
@@ -67,6 +68,11 @@ pub fn doctor(gctx: &GlobalContext<'_>, engine: Option<Engine>) -> Result<Vec<Ch
                     lock::mended(&locked)
                         .map(|found| Check::ok(&subject, found).but(State::Warning, lock::TAKE_RECIPES)),
                 );
+                let advice = format!("run `envgen update {name} --security`");
+                checks.extend(
+                    pending_fixes(gctx, &image, &locked)
+                        .map(|found| Check::ok(&subject, found).but(State::Warning, advice)),
+                );
                 images.push((locked, image));
             }
             Err(error) => checks.push(Check::failed(&subject, &error)),
@@ -85,6 +91,15 @@ pub fn doctor(gctx: &GlobalContext<'_>, engine: Option<Engine>) -> Result<Vec<Ch
     let cache = gctx.cache.scratch().map(|_| format!("{} can be written", gctx.cache.root.display()));
     checks.push(cache.map_or_else(|error| Check::failed("cache", &error), |found| Check::ok("cache", found)));
     Ok(checks)
+}
+
+fn pending_fixes(gctx: &GlobalContext<'_>, image: &Image, locked: &Locked) -> Option<String> {
+    match security::pending(gctx, image, locked) {
+        Ok(names) => {
+            Some(format!("security fixes are pending for {} of its .deb packages: {}", names.len(), few(&names)?))
+        }
+        Err(error) => Some(format!("it is not known whether security fixes are pending, since {error}")),
+    }
 }
 
 fn gpus(engine: Option<Engine>, images: &[(Locked, Image)]) -> Vec<Check> {

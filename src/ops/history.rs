@@ -53,6 +53,10 @@ impl Commit {
         }
         Ok(Self { revision, images, files, warnings })
     }
+
+    pub fn lock(&self, image: &Name) -> Option<&Lock> {
+        self.images.get(image).map(|locked| &locked.lock)
+    }
 }
 
 fn image(revision: &Revision, name: &Name) -> Result<Option<Locked>> {

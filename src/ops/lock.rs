@@ -5,11 +5,11 @@ use serde::Serialize;
 use crate::build::GlobalContext;
 use crate::ecosystem::base_image::BaseImage;
 use crate::ecosystem::conda::Record;
-use crate::ecosystem::deb::{self, Deb, SourceList};
+use crate::ecosystem::deb::{self, Deb, Index, SourceList};
 use crate::ecosystem::python::{self, Wheel};
 use crate::host::git;
 use crate::host::workspace::{Workspace, lock_path};
-use crate::lockfile::{Checkout, Conflict, Lock, User, changes, differing_tables, moves, reused_checksums};
+use crate::lockfile::{Checkout, Conflict, Lock, PinnedFile, User, changes, differing_tables, moves, reused_checksums};
 use crate::manifest::image::Image;
 use crate::net::{Archives, Channel, Fetcher};
 use crate::resolve::{self, Locked, PackageSource, Pin, Table, Upgrade, Verdict};
@@ -130,6 +130,9 @@ pub(super) fn resolve(gctx: &GlobalContext<'_>, image: &Image, old: &mut Lock, u
 pub(super) fn pin(gctx: &GlobalContext<'_>, image: &Image, old: &mut Lock, upgrade: &Upgrade) -> Result<Locked> {
     let locked = resolve(gctx, image, old, upgrade)?;
     locked.warnings.iter().for_each(|warning| gctx.warn(warning));
+    for ((name, version), reasons) in &locked.held {
+        gctx.warn(&format!("the security fix {name} {version} cannot be installed:\n{}", reasons.join("\n")));
+    }
     for download in reused_checksums(old, &locked.lock) {
         let checked = gctx.fetcher.download(&download);
         checked.map_err(|error| error.note("it has a new version or URL, but the sha256 of another"))?;
@@ -146,6 +149,14 @@ struct Network<'a> {
 impl PackageSource for Network<'_> {
     fn debs(&mut self, sources: SourceList<'_>, problem: &deb::Problem<'_>) -> Result<Vec<Vec<Deb>>> {
         deb::solve(&self.archives.index(sources, problem.platform)?, problem)
+    }
+
+    fn index(&mut self, sources: SourceList<'_>, platform: Platform) -> Result<Index> {
+        self.archives.index(sources, platform)
+    }
+
+    fn source_package(&mut self, deb: &Deb) -> Option<String> {
+        self.fetcher.source_package(PinnedFile::Deb(deb).download()?).ok()?
     }
 
     fn wheels(&mut self, problem: &python::Problem<'_>) -> Result<Vec<Wheel>> {

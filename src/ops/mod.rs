@@ -17,6 +17,7 @@ pub mod plan;
 pub mod publish;
 pub mod recipes;
 pub mod render;
+pub mod security;
 pub mod shell;
 pub mod table;
 pub mod test;

@@ -7,7 +7,8 @@ use crate::build::GlobalContext;
 use crate::build::store::{CacheTag, Scrutiny};
 use crate::build::unit::BuildUnit;
 use crate::derivation::Stage;
-use crate::plan::{Plan, Todo};
+use crate::lockfile::moves;
+use crate::plan::{Moved, Plan, Todo};
 use crate::types::digest::Digest;
 use crate::types::error::Result;
 
@@ -75,13 +76,17 @@ pub fn todo(
 
 pub fn plan(gctx: &GlobalContext<'_>, units: &[BuildUnit<'_>], options: Options<'_>) -> Result<Plan> {
     options.since.iter().flat_map(|commit| &commit.warnings).for_each(|warning| gctx.warn(warning));
-    for of_image in units.chunk_by(|a, b| a.image.name == b.image.name) {
-        gctx.warn_of_unmatched_globs(of_image[0].image);
+    let mut plan = Plan::default();
+    for BuildUnit { image, variant, .. } in units.chunk_by(|a, b| a.image.name == b.image.name).map(|units| &units[0]) {
+        gctx.warn_of_unmatched_globs(image);
+        if let Some(old) = options.since.and_then(|commit| commit.lock(&image.name)) {
+            plan.moved.extend(moves(old, variant.lock).into_iter().map(|pin| Moved { image: image.name.clone(), pin }));
+        }
     }
     let history = options.since.map(|commit| History::derive(commit, units)).transpose()?;
     let otherwise = if options.ask_stores { "it is not in the registry" } else { "it has not been built" };
 
-    let (mut plan, mut asked) = (Plan::default(), BTreeMap::new());
+    let mut asked = BTreeMap::new();
     for unit in units {
         let then = history.as_ref().map(|history| history.then(unit));
         let todo = if options.ask_stores {

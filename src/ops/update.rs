@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 
 use super::lock;
+use super::security::{self, Pin};
 use crate::build::GlobalContext;
 use crate::derivation::{self, Stage, Stages};
 use crate::host::workspace::lock_path;
@@ -22,7 +23,14 @@ pub struct Options<'a> {
     pub names: &'a [String],
     pub debs: bool,
     pub recipes: bool,
+    pub security: bool,
     pub dry_run: bool,
+}
+
+impl Options<'_> {
+    fn has_no_flag(&self) -> bool {
+        !self.debs && !self.recipes && !self.security
+    }
 }
 
 #[derive(Serialize)]
@@ -36,6 +44,10 @@ pub struct Report {
     /// The packages that must be built again, each as `NAME-KEY`.
     pub rebuilt: Vec<String>,
     pub packages: usize,
+    /// The security fixes that cannot be installed.
+    pub held: Vec<Pin>,
+    /// The pins for which this update can know of no fix.
+    pub unwatched: Vec<Pin>,
 }
 
 pub fn update(gctx: &GlobalContext<'_>, images: &[Image], options: &Options<'_>) -> Result<Vec<Report>> {
@@ -57,10 +69,10 @@ pub fn update(gctx: &GlobalContext<'_>, images: &[Image], options: &Options<'_>)
 
 fn update_one(gctx: &GlobalContext<'_>, image: &Image, mut old: Lock, options: &Options<'_>) -> Result<(Report, Lock)> {
     let (was_format_1, upgrade) = (old.is_format_1(), upgrade(&old, options));
-    let new = lock::pin(gctx, image, &mut old, &upgrade)?;
     // What is rebuilt is measured against what `lock` alone would give.
     let before =
         if old.variants.is_empty() { None } else { lock::resolve(gctx, image, &mut old, &Upgrade::default()).ok() };
+    let new = lock::pin(gctx, image, &mut old, &upgrade)?;
     let (before, after) = (before.as_ref().map(stages).transpose()?.unwrap_or_default(), stages(&new)?);
 
     let why = |User { variant, platform, package }: &User| {
@@ -79,6 +91,12 @@ fn update_one(gctx: &GlobalContext<'_>, image: &Image, mut old: Lock, options: &
         changes,
         rebuilt: builds.difference(&self::builds(&before)).cloned().collect(),
         packages: builds.len(),
+        held: security::held(&new),
+        unwatched: match options.names {
+            [] if options.security => security::beyond_the_archive(&new),
+            [] if options.has_no_flag() => security::sources(&new),
+            _ => Vec::new(),
+        },
     };
     drop(after);
     Ok((report, new.lock))
@@ -105,7 +123,9 @@ fn builds(variants: &Variants<'_>) -> BTreeSet<String> {
 fn check_names(locks: &[Lock], options: &Options<'_>) -> Result<()> {
     let packages = locks.iter().flat_map(Lock::packages).map(|(name, _)| ("package", &**name));
     let pinned = packages.chain(locks.iter().flat_map(Lock::solved).map(|(kind, name, _)| (kind, name)));
-    let (words, wanted) = match (options.debs, options.recipes) {
+    let fixable = locks.iter().flat_map(Lock::all_debs).filter(|_| options.security);
+    let pinned = pinned.chain(fixable.map(|deb| ("deb", &*deb.name)));
+    let (words, wanted) = match (options.debs || options.security, options.recipes) {
         (true, false) => (".deb", Some("deb")),
         (false, true) => ("package", Some("package")),
         _ => ("package, wheel, conda package or .deb", None),
@@ -125,7 +145,7 @@ fn check_names(locks: &[Lock], options: &Options<'_>) -> Result<()> {
 }
 
 fn upgrade(old: &Lock, options: &Options<'_>) -> Upgrade {
-    let no_flag = !options.debs && !options.recipes;
+    let no_flag = options.has_no_flag();
     let all_if = |wanted: bool| if wanted && options.names.is_empty() { Names::All } else { Names::default() };
     let mut upgrade = Upgrade {
         packages: all_if(no_flag),
@@ -133,6 +153,8 @@ fn upgrade(old: &Lock, options: &Options<'_>) -> Upgrade {
         debs: all_if(options.debs || no_flag),
         wheels: all_if(no_flag),
         conda: all_if(no_flag),
+        security: all_if(options.security),
+        source_packages: true,
     };
     let solved = old.solved();
     for name in options.names {
@@ -150,6 +172,8 @@ fn upgrade(old: &Lock, options: &Options<'_>) -> Upgrade {
             upgrade.conda.insert(name);
         } else if no_flag || options.debs {
             upgrade.debs.insert(name);
+        } else if options.security {
+            upgrade.security.insert(name);
         }
         if options.recipes || no_flag {
             upgrade.recipes.insert(name);

@@ -116,6 +116,11 @@ fn deb_chains(variant: LockedVariant<'_>, deb: &Deb) -> Vec<Vec<Link>> {
         if !lock.debs_of(set).any(|member| (&member.name, &member.version) == (&deb.name, &deb.version)) {
             continue;
         }
+        if set.question.graft {
+            let says = "it is a security fix, which `update --security` has taken";
+            chains.insert(vec![Link::without_line(says.to_owned())]);
+            continue;
+        }
         let installed = Closure::new(&lock.installed(id).into_values().collect::<Vec<_>>(), variant.platform);
         for request in &set.question.requests {
             let path = if request == ESSENTIAL { Some(Vec::new()) } else { installed.path(request, &deb.name) };

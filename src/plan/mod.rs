@@ -9,6 +9,7 @@ use serde::Serialize;
 pub use self::explain::explain;
 use crate::derivation::model::StageId;
 use crate::derivation::{Stage, Stages};
+use crate::lockfile::Move;
 use crate::manifest::settings::Runner;
 use crate::resolve::LockedVariant;
 use crate::types::digest::Digest;
@@ -54,9 +55,18 @@ pub struct Plan {
     pub projects: Vec<Step>,
     pub suites: Vec<Step>,
     pub jobs: Jobs,
+    /// The pins that differ from the earlier commit's.
+    pub moved: Vec<Moved>,
     /// Where a key is in its list.
     #[serde(skip)]
     listed: BTreeMap<Digest, usize>,
+}
+
+#[derive(Serialize)]
+pub struct Moved {
+    pub image: Name,
+    #[serde(flatten)]
+    pub pin: Move,
 }
 
 #[derive(Serialize)]

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::trace::Trace;
 use crate::ecosystem::conda::{self, Spec};
+use crate::ecosystem::cpe::Cpe;
 use crate::ecosystem::gpu::architecture::Architecture;
 use crate::lockfile::{Owner, PackagePins, Role, Sets, VariantPins};
 use crate::manifest::build_system::BuildSystem;
@@ -35,6 +36,8 @@ pub struct Environment {
     pub seed: String,
     pub downloader: String,
     /// The deb set that the project is built on, and the one that adds `apt.dev` to it. They can be the same.
+    ///
+    /// Like that of `runtime`, each is the graft of its security fixes, if the lock has any.
     pub sdk: String,
     pub dev: String,
     /// The deb set whose tools unpack a base that busybox cannot.
@@ -83,6 +86,8 @@ pub struct Package {
     pub debs: String,
     /// The deb set whose libraries it may load.
     pub run_debs: String,
+    /// The `.deb` packages of its stage whose code ends up in it.
+    pub embeds: BTreeSet<String>,
     pub conda: CondaRequests,
     /// The folder in which it is joined with others.
     pub view: Option<String>,
@@ -98,6 +103,7 @@ pub struct Package {
     pub exports: Variables,
     pub runtime: Runtime,
     pub license: String,
+    pub cpe: Option<Cpe>,
     /// Whether handing it on needs the workspace's consent.
     pub restricted: bool,
 }

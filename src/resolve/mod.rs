@@ -46,6 +46,8 @@ pub struct Locked {
     pub warnings: BTreeSet<String>,
     /// The built-in recipes that the lock keeps, and that this envgen has otherwise.
     pub mended: BTreeSet<Name>,
+    /// The security fixes that were wanted and cannot be installed, by name and version, with the reasons.
+    pub held: BTreeMap<(String, String), Vec<String>>,
 }
 
 impl Locked {
@@ -67,10 +69,20 @@ pub fn lock(
     upgrade: &Upgrade,
     source: &mut dyn PackageSource,
 ) -> Result<Locked> {
-    let catalog = upgrade.catalog(tree, old);
-    let (mut locked, questions) = ask(image, &catalog, old, upgrade, source)?;
-    pins::answer(&mut locked, &questions, Pinner { old, upgrade, catalog: &catalog, source })?;
-    Ok(locked)
+    let (catalog, has_grafts) = (upgrade.catalog(tree, old), upgrade.has_grafts(old));
+    let mut attempt = |questions: Questions| -> Result<Locked> {
+        let (mut locked, questions) = ask(image, &catalog, old, upgrade, source, questions)?;
+        pins::answer(&mut locked, &questions, Pinner { old, upgrade, catalog: &catalog, source })?;
+        Ok(locked)
+    };
+    if !has_grafts {
+        return attempt(Questions::default());
+    }
+    // A lock without a fix has no trace of grafts.
+    match attempt(Questions::with_grafts(true))? {
+        grafted if grafted.lock.grafts().next().is_some() => Ok(grafted),
+        Locked { held, .. } => Ok(Locked { held, ..attempt(Questions::default())? }),
+    }
 }
 
 pub struct Verdict {
@@ -83,8 +95,8 @@ pub struct Verdict {
 /// What [`lock`] would change, as far as that shows without a network.
 pub fn check(image: &Image, tree: &dyn Tree, old: &mut Lock) -> Result<Verdict> {
     let (upgrade, mut offline) = (Upgrade::default(), Offline::default());
-    let catalog = upgrade.catalog(tree, old);
-    let (mut locked, questions) = match ask(image, &catalog, old, &upgrade, &mut offline) {
+    let (catalog, questions) = (upgrade.catalog(tree, old), Questions::with_grafts(upgrade.has_grafts(old)));
+    let (mut locked, questions) = match ask(image, &catalog, old, &upgrade, &mut offline, questions) {
         Ok(asked) => asked,
         Err(error) => return offline.missing.map(|pin| Verdict { reasons: vec![pin], locked: None }).ok_or(error),
     };
@@ -108,6 +120,7 @@ fn ask(
     old: &mut Lock,
     upgrade: &Upgrade,
     source: &mut dyn PackageSource,
+    mut questions: Questions,
 ) -> Result<(Locked, Questions)> {
     let bases = pins::bases(image, old, upgrade, source)?;
     let elsewhere = upgrade.versions_in_use(old);
@@ -125,9 +138,8 @@ fn ask(
     let mut lock = Lock::default();
     lock.seed = if upgrade.recipes.is_all() { None } else { old.seed.clone() }.or_else(|| Some(TOOLS.seed.clone()));
     lock.bases = bases.clone();
-    let mut locked =
-        Locked { lock, environments: BTreeMap::new(), warnings: unused_options(&resolved), mended: BTreeSet::new() };
-    let mut questions = Questions::default();
+    let (environments, mended, held) = Default::default();
+    let mut locked = Locked { lock, environments, warnings: unused_options(&resolved), mended, held };
     for (target, resolution) in &resolved {
         for recipe in resolution.nodes.values().map(|node| &node.recipe).filter(|recipe| recipe.built_in) {
             locked.lock.recipes.entry(recipe.name.clone()).or_insert_with(|| recipe.folder.clone());

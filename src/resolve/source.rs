@@ -3,7 +3,7 @@
 use super::Table;
 use crate::ecosystem::base_image::BaseImage;
 use crate::ecosystem::conda::Record;
-use crate::ecosystem::deb::{self, Deb, SourceList};
+use crate::ecosystem::deb::{self, Deb, Index, SourceList};
 use crate::ecosystem::python::{self, Wheel};
 use crate::lockfile::Checkout;
 use crate::types::digest::Digest;
@@ -16,12 +16,18 @@ use crate::types::remote::{Extent, Remote};
 pub trait PackageSource {
     /// In waves.
     fn debs(&mut self, sources: SourceList<'_>, problem: &deb::Problem<'_>) -> Result<Vec<Vec<Deb>>>;
+    fn index(&mut self, sources: SourceList<'_>, platform: Platform) -> Result<Index>;
     fn wheels(&mut self, problem: &python::Problem<'_>) -> Result<Vec<Wheel>>;
     /// conda-forge's files of one name.
     fn conda(&mut self, platform: Platform, name: &str) -> Result<Vec<Record>>;
     fn pin(&mut self, locations: &[Location]) -> Result<Pin>;
     fn checkouts(&mut self, remote: &Remote, revision: &str, extent: Extent) -> Result<Vec<Checkout>>;
     fn base_image(&mut self, name: &Reference, platform: Platform) -> Result<BaseImage>;
+
+    /// [`Deb::source`], from the file itself, if that can be had.
+    fn source_package(&mut self, _: &Deb) -> Option<String> {
+        None
+    }
 
     /// The indexes that have a package of this name. It is for advice, so one that cannot be read has none.
     fn namesakes(&mut self, _: SourceList<'_>, _: Platform, _: &str) -> Vec<Table> {
@@ -66,6 +72,10 @@ impl PackageSource for Offline {
         self.refuse(format!("the .deb files for {}", list(problem.requests)))
     }
 
+    fn index(&mut self, sources: SourceList<'_>, _: Platform) -> Result<Index> {
+        self.refuse(format!("the security fixes for {} {}", sources.distro, sources.suite))
+    }
+
     fn wheels(&mut self, problem: &python::Problem<'_>) -> Result<Vec<Wheel>> {
         self.refuse(format!("the wheels for {}", list(&problem.requirements.requests)))
     }
@@ -102,6 +112,10 @@ impl PackageSource for Invented {
             serde_json::from_value(deb).unwrap()
         };
         Ok(vec![problem.requests.iter().map(deb).collect()])
+    }
+
+    fn index(&mut self, _: SourceList<'_>, platform: Platform) -> Result<Index> {
+        Ok(Index::new(platform, Vec::new()))
     }
 
     fn wheels(&mut self, _: &python::Problem<'_>) -> Result<Vec<Wheel>> {

@@ -18,6 +18,10 @@ pub struct Upgrade {
     pub debs: Names,
     pub wheels: Names,
     pub conda: Names,
+    /// The `.deb` packages whose security fixes are grafted on.
+    pub security: Names,
+    /// Whether to look up the source packages that the lock lacks.
+    pub source_packages: bool,
 }
 
 pub enum Names {
@@ -42,6 +46,10 @@ impl Names {
         matches!(self, Self::All)
     }
 
+    pub fn is_empty(&self) -> bool {
+        !self.is_all() && self.listed().is_empty()
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.is_all() || self.listed().contains(name)
     }
@@ -54,6 +62,11 @@ impl Names {
 }
 
 impl Upgrade {
+    /// Whether the new lock may have security fixes on top. Moving every `.deb` folds them in.
+    pub(super) fn has_grafts(&self, old: &Lock) -> bool {
+        !self.debs.is_all() && (!self.security.is_empty() || old.grafts().next().is_some())
+    }
+
     pub(super) fn has_sources_of(&self, owner: &Owner) -> bool {
         self.packages.is_all() || owner.package().is_some_and(|name| self.packages.has(name))
     }

@@ -13,7 +13,7 @@ use crate::types::platform::Platform;
 /// The name that every Essential package is listed as providing.
 pub const ESSENTIAL: &str = "?essential";
 
-const FIELDS: [&str; 12] = [
+const FIELDS: [&str; 13] = [
     "Package",
     "Version",
     "Architecture",
@@ -24,6 +24,7 @@ const FIELDS: [&str; 12] = [
     "Provides",
     "Conflicts",
     "Breaks",
+    "Source",
     "Essential",
     "Priority",
 ];
@@ -36,9 +37,9 @@ pub fn condense(packages: impl BufRead) -> io::Result<String> {
     Ok(lines.concat())
 }
 
-fn add_lines(stanza: &[String; 12], lines: &mut Vec<String>) {
-    let [name, .., provides, _, _, essential, priority] = stanza;
-    lines.push(format!("{name}\tdeb\t{}\n", stanza[1..10].join("\t")));
+fn add_lines(stanza: &[String; 13], lines: &mut Vec<String>) {
+    let [name, .., provides, _, _, _, essential, priority] = stanza;
+    lines.push(format!("{name}\tdeb\t{}\n", stanza[1..11].join("\t")));
     let rank = ["required", "important", "standard"].iter().position(|known| known == priority).unwrap_or(3);
     let provided = provides.split(',').filter_map(|text| text.trim().split([' ', '(', ':']).next());
     for provided in provided.filter(|name| !name.is_empty()).chain((essential == "yes").then_some(ESSENTIAL)) {
@@ -48,14 +49,25 @@ fn add_lines(stanza: &[String; 12], lines: &mut Vec<String>) {
 
 /// The packages that dpkg's status file lists as installed for this platform.
 pub fn installed(status: &[u8], platform: Platform) -> io::Result<Vec<Deb>> {
-    let fields =
-        ["Package", "Status", "Version", "Architecture", "Pre-Depends", "Depends", "Provides", "Conflicts", "Breaks"];
+    let fields = [
+        "Package",
+        "Status",
+        "Version",
+        "Architecture",
+        "Source",
+        "Pre-Depends",
+        "Depends",
+        "Provides",
+        "Conflicts",
+        "Breaks",
+    ];
     let mut debs = Vec::new();
     stanza::read(status, fields, |stanza| {
-        let [name, status, version, arch, pre_depends, depends, provides, conflicts, breaks] = stanza.clone();
+        let [name, status, version, arch, source, pre_depends, depends, provides, conflicts, breaks] = stanza.clone();
         if status.ends_with(" installed") && is_for(&arch, platform) {
             let (sha256, location, snapshot) = Default::default();
             debs.push(Deb {
+                source: Some(source_or(source, &name)),
                 name,
                 version,
                 arch,
@@ -72,6 +84,18 @@ pub fn installed(status: &[u8], platform: Platform) -> io::Result<Vec<Deb>> {
     })?;
     debs.sort_by(|a, b| a.name.cmp(&b.name));
     Ok(debs)
+}
+
+/// [`Deb::source`], from the control file inside a `.deb`.
+pub fn source_in(control: &[u8]) -> io::Result<Option<String>> {
+    let mut found = None;
+    stanza::read(control, ["Package", "Source"], |[name, source]| found = Some(source_or(source.clone(), name)))?;
+    Ok(found)
+}
+
+/// The field is left out where it would only repeat the name.
+fn source_or(field: String, name: &str) -> String {
+    if field.is_empty() { name.to_owned() } else { field }
 }
 
 fn is_for(arch: &str, platform: Platform) -> bool {
@@ -110,6 +134,8 @@ impl Root {
 pub struct Part {
     pub root: Root,
     pub priority: Priority,
+    /// Whether it is of the distribution's security archive.
+    pub is_security: bool,
     pub condensed: Arc<String>,
 }
 
@@ -141,6 +167,7 @@ impl Index {
                 provides: columns.next()?,
                 conflicts: columns.next()?,
                 breaks: columns.next()?,
+                source: Some(source_or(columns.next()?, name)),
             })
         };
         let prefix = format!("{name}\tdeb\t");
@@ -148,6 +175,15 @@ impl Index {
             .iter()
             .flat_map(|part| lines(&part.condensed, &prefix).filter_map(|line| deb(&part.root, line)))
             .collect()
+    }
+
+    /// Those versions of a package that the security archive lists.
+    pub fn fixes(&self, name: &str) -> Vec<Deb> {
+        let is_fix = |deb: &Deb| {
+            let prefix = format!("{name}\tdeb\t{}\t", deb.version);
+            self.parts.iter().any(|part| part.is_security && lines(&part.condensed, &prefix).next().is_some())
+        };
+        self.debs(name).into_iter().filter(is_fix).collect()
     }
 
     /// Whether it has a paragraph for this platform, even one that [`Self::debs`] cannot use.

@@ -2,6 +2,7 @@
 
 mod explain;
 mod flavour;
+mod graft;
 mod index;
 mod keyring;
 mod order;
@@ -18,9 +19,10 @@ use serde::{Deserialize, Serialize};
 
 pub use self::explain::Closure;
 pub use self::flavour::Flavour;
-pub use self::index::{ESSENTIAL, Index, Part, Root, condense, installed};
+pub use self::graft::{Grafted, graft};
+pub use self::index::{ESSENTIAL, Index, Part, Root, condense, installed, source_in};
 pub use self::keyring::Keyring;
-pub use self::relation::normalise_request;
+pub use self::relation::{names_in, normalise_request};
 pub use self::release::{Priority, Release};
 pub use self::solve::{Problem, solve};
 use crate::ecosystem::distro::Distro;
@@ -62,6 +64,9 @@ pub struct Deb {
     pub name: String,
     pub version: String,
     pub arch: String,
+    /// Its `Source` field, or else its own name. `None` is not known: format 1 of the lock did not keep it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub sha256: Option<Digest>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -85,6 +90,30 @@ impl Deb {
     /// The virtual names that it provides.
     pub fn provided(&self) -> impl Iterator<Item = &str> {
         self.provides.split(',').filter_map(|text| text.split_whitespace().next())
+    }
+
+    /// Whether it has one of these names, or provides it.
+    pub fn is_among(&self, names: &BTreeSet<String>) -> bool {
+        self.provided().chain([&*self.name]).any(|name| names.contains(name))
+    }
+
+    /// The name and the version of the source package that it was built from. Advisories go by those.
+    pub fn source_package(&self) -> Option<(&str, &str)> {
+        let source = self.source.as_deref()?;
+        Some(match source.split_once('(') {
+            Some((name, version)) => (name.trim(), version.trim_end_matches(')').trim()),
+            None => (source, &self.version),
+        })
+    }
+
+    pub fn is_newer_than(&self, other: &Self) -> bool {
+        let [own, other] = [self, other].map(|deb| deb.version.parse::<debversion::Version>().ok());
+        own.zip(other).is_some_and(|(own, other)| own > other)
+    }
+
+    /// Whether it is from a repository beside the distribution.
+    pub fn is_third_party(&self) -> bool {
+        matches!(self.location, Some(Location::Url(_)))
     }
 
     pub fn has_file(&self) -> bool {

@@ -105,6 +105,11 @@ pub fn normalise_request(text: &str, platform: Platform) -> Result<String, Strin
     Ok(alternatives.join(" | "))
 }
 
+/// The packages that a request in that spelling names.
+pub fn names_in(request: &str) -> impl Iterator<Item = &str> {
+    request.split('|').filter_map(|relation| relation.split_whitespace().next())
+}
+
 /// A `.deb` with its relations parsed.
 #[derive(Debug)]
 pub struct Candidate {

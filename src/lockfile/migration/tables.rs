@@ -199,6 +199,7 @@ impl From<Tables> for Salvage {
             }
             let (suite, image, components) = (set.suite.clone(), set.image.clone(), BTreeSet::new());
             let question = DebQuestion {
+                graft: false,
                 system: System { distro: set.distro, suite, platform: set.platform, components, image },
                 parent: set.parent.clone(),
                 repositories: BTreeSet::new(),

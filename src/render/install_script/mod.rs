@@ -60,11 +60,13 @@ pub fn install_script(image: &Name, stages: &Stages<'_>, network: &Network) -> R
         scripts::files(folder).iter().for_each(|file| files.put(&format!("{folder}/{}", file.name), file.bytes()));
     }
 
-    // One machine takes the place of all stages, so it gets all of their .deb files first.
-    let tops = [&environment.downloader].into_iter().chain(packages.iter().map(|package| &package.debs));
+    // One machine takes the place of all stages, so it gets all of their .deb files first, and the security fixes last.
+    let tops =
+        [&environment.downloader].into_iter().chain(packages.iter().map(|package| lock.ungrafted(&package.debs)));
     let chains = tops
         .chain(&environment.conda.debs)
         .chain([&environment.dev])
+        .chain(packages.iter().map(|package| &package.debs))
         .flat_map(|top| Vec::from_iter(lock.chain(top)).into_iter().rev());
     let mut seen = BTreeSet::new();
     let sets: Vec<_> =

@@ -92,7 +92,11 @@ pub(super) fn environment(
     let tools = questions.toolchain(target, &base, Some(TOOLS.dev_system));
     let for_people = &for_people - &requests;
     let sdk = questions.own_debs(image, &tools, requests, &needs.repositories);
-    let dev = questions.own_debs(image, &sdk, for_people, &needs.repositories);
+    let sdk = questions.graft(image, "sdk", sdk, BTreeSet::new());
+    let mut dev = questions.own_debs(image, &sdk, for_people, &needs.repositories);
+    if dev != sdk {
+        dev = questions.graft(image, "dev", dev, BTreeSet::new());
+    }
     if let Some((project, _)) = project.as_mut().zip(variant.project.as_ref().filter(|project| project.compiler_cache))
     {
         for request in &TOOLS.debs.compiler_cache {

@@ -6,7 +6,7 @@ use super::context::{self, Context};
 use super::exports::{self, distinct_variables};
 use super::{Questions, apt, conda, python, repositories, sources, steps};
 use crate::ecosystem::conda::Spec;
-use crate::ecosystem::deb::Repository;
+use crate::ecosystem::deb::{Repository, names_in};
 use crate::ecosystem::python::Requirements;
 use crate::manifest::recipe::Kind;
 use crate::manifest::tools::TOOLS;
@@ -135,8 +135,14 @@ pub fn package(
     let Stage { base, own, passed, repositories } = stage;
     let (mut requests, repositories) = (&own.to_run | &own.to_build, repositories | &own.repositories);
     requests.extend(apt::unpackers(scope, &build.sources, &build.patches, origin, trace));
+    let embedded = apt::requests(context, &release.apt.embed, &origin.key("apt").key("embed"), "to embed", trace)?;
+    let embeds: BTreeSet<String> = embedded.iter().flat_map(|request| names_in(request)).map(str::to_owned).collect();
+    requests.extend(embedded);
     let tools = questions.toolchain(target, base, build.system);
-    let debs = questions.own_debs(scope, &tools, requests, &repositories);
+    let mut debs = questions.own_debs(scope, &tools, requests, &repositories);
+    if !embeds.is_empty() {
+        debs = questions.graft(scope, &format!("pkg-{}", node.recipe.name), debs, embeds.clone());
+    }
     let run_debs = questions.own_debs(scope, base, &passed.to_run | &TOOLS.debs.runtime, &repositories);
     if let Some(requirements) = own.python {
         let builds_with = if release.build.makes_wheels() { requirements.projects() } else { BTreeSet::new() };
@@ -150,6 +156,7 @@ pub fn package(
         dependencies: node.dependencies.clone(),
         debs,
         run_debs,
+        embeds,
         conda: CondaRequests { installed: own.conda, to_run: passed.conda.clone() },
         view: context::view(node),
         has_modules: release.python_to_run().is_some(),
@@ -164,6 +171,7 @@ pub fn package(
         exports: exports::expand(context, &release.exports.env, &origin.key("exports").key("env"), trace)?,
         runtime: exports::runtime(context, &release.runtime.keep, &release.runtime.env, &origin.key("runtime"), trace)?,
         license: release.license.clone(),
+        cpe: release.cpe.clone(),
         restricted: release.redistributable == Some(false),
     })
 }

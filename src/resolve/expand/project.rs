@@ -1,5 +1,7 @@
 //! The project, and what is made of it.
 
+use std::collections::BTreeSet;
+
 use super::context::Context;
 use super::exports::{self, distinct_variables};
 use super::package::Needs;
@@ -55,9 +57,9 @@ pub fn project(
     let (runtime, origin) = (&target.variant.runtime, target.variant.origin.key("runtime"));
     let runtime_base = questions.runtime_base(target);
     let requests = &needs.to_run | &TOOLS.debs.runtime;
-    let debs =
+    let mut debs =
         questions.own_debs(context.scope, runtime_base.as_deref().unwrap_or(base), requests, &needs.repositories);
-    let python = match stage.python {
+    let mut python = match stage.python {
         Some(dev) if runtime.python || project.build.makes_wheels() && smoke.is_some() => {
             Some(Interpreter { debs: with_interpreter(target, &debs, questions), requirements: dev.to_run.clone() })
         }
@@ -67,13 +69,16 @@ pub fn project(
         }
         _ => None,
     };
+    let top = python.as_mut().filter(|_| runtime.python).map_or(&mut debs, |python| &mut python.debs);
+    *top = questions.graft(context.scope, "runtime", top.clone(), BTreeSet::new());
+    let debs = top.clone();
     Ok(Project {
         files: FileRules::of(project),
         build,
         install: project.install.clone(),
         version: project.version_from_git.then(|| version(target)).transpose()?,
         compiler_cache: None,
-        debs: python.as_ref().filter(|_| runtime.python).map_or(debs, |python| python.debs.clone()),
+        debs,
         runtime: exports::runtime(context, &runtime.keep, &runtime.env, &origin, trace)?,
         image: RuntimeImage {
             has_python: runtime.python,

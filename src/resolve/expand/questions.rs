@@ -1,13 +1,13 @@
 //! What an image's stages ask of the solvers. The deb sets form a tree: the base, toolchains on it, and each stage's own
-//! requests on those.
+//! requests on those. Security fixes are grafted on top of what is shipped.
 
 use std::collections::BTreeSet;
 
 use crate::ecosystem::conda;
-use crate::ecosystem::deb::{Flavour, Repository};
+use crate::ecosystem::deb::{Flavour, Repository, SourceList};
 use crate::ecosystem::distro::Distro;
 use crate::ecosystem::python::Requirements;
-use crate::lockfile::{self, CondaSet, DebQuestion, Role, User};
+use crate::lockfile::{self, CondaSet, DebQuestion, Role, System, User};
 use crate::manifest::build_system::BuildSystem;
 use crate::manifest::tools::TOOLS;
 use crate::resolve::advice::Indexes;
@@ -25,6 +25,7 @@ pub struct Questions {
     pub wheels: Vec<AskedWheels>,
     /// Each once.
     pub conda: Vec<AskedConda>,
+    has_grafts: bool,
 }
 
 /// A question, and what it takes to put it to the solver.
@@ -40,6 +41,13 @@ pub struct AskedDebs {
     pub user: User,
     /// That stage's `[apt]` and its name, unless the requests are envgen's own.
     pub blame: Option<(Origin, String)>,
+}
+
+impl AskedDebs {
+    pub fn sources(&self) -> SourceList<'_> {
+        let System { distro, suite, components, .. } = &self.question.system;
+        SourceList { distro: *distro, suite, components, keys: &self.keys, repositories: &self.repositories }
+    }
 }
 
 pub struct AskedWheels {
@@ -81,7 +89,7 @@ fn plain(target: &Target<'_>, parent: Option<&str>, requests: BTreeSet<String>) 
     let parent = parent.map(str::to_owned);
     AskedDebs {
         id: String::new(),
-        question: DebQuestion { system, parent, repositories: BTreeSet::new(), flavour: None, requests },
+        question: DebQuestion { system, parent, repositories: BTreeSet::new(), flavour: None, requests, graft: false },
         keys,
         repositories: BTreeSet::new(),
         flavour: None,
@@ -92,6 +100,10 @@ fn plain(target: &Target<'_>, parent: Option<&str>, requests: BTreeSet<String>) 
 
 /// Each method that asks for `.deb` files returns the set's ID.
 impl Questions {
+    pub fn with_grafts(has_grafts: bool) -> Self {
+        Self { has_grafts, ..Self::default() }
+    }
+
     fn add(&mut self, stage: Option<&str>, asked: AskedDebs) -> String {
         let id = asked.question.id(stage);
         if self.ids.insert(id.clone()) {
@@ -177,6 +189,16 @@ impl Questions {
         asked.user = user(scope.target, scope.own);
         asked.blame = Some((scope.origin().key("apt"), scope.own.map_or("`dev`".to_owned(), Node::to_string)));
         self.add(None, asked)
+    }
+
+    /// The security fixes for a stage's set: of the packages in `only`, or else of all.
+    pub(super) fn graft(&mut self, scope: Scope<'_>, stage: &str, parent: String, only: BTreeSet<String>) -> String {
+        if !self.has_grafts {
+            return parent;
+        }
+        let mut asked = plain(scope.target, Some(&parent), only);
+        (asked.question.graft, asked.user) = (true, user(scope.target, scope.own));
+        self.add(Some(&format!("security-{stage}")), asked)
     }
 
     pub(super) fn conda(&mut self, asked: AskedConda) -> String {

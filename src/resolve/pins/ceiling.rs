@@ -13,7 +13,9 @@ fn glibc(deb: &Deb) -> Option<Version> {
 pub(super) fn warning(variant: LockedVariant<'_>) -> Option<String> {
     let (lock, environment) = (variant.lock, variant.environment);
     let (ceiling, project) = environment.glibc.as_ref().zip(environment.project.as_ref())?;
-    let debs = lock.debs_of(&lock.deb_sets[&project.debs]).filter(|deb| !TOOLS.debs.runtime.contains(&deb.name));
+    let debs = lock
+        .debs_of(&lock.deb_sets[lock.ungrafted(&project.debs)])
+        .filter(|deb| !TOOLS.debs.runtime.contains(&deb.name));
     let above = debs.filter_map(|deb| Some(format!("{} ({})", deb.name, glibc(deb).filter(|own| own > ceiling)?)));
     let above = Some(list(above)).filter(|names| !names.is_empty())?;
     Some(format!(

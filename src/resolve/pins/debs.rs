@@ -1,18 +1,24 @@
 //! Pins the sets of `.deb` files.
 
-use super::Pinner;
-use crate::ecosystem::deb::{Deb, Problem, SourceList};
-use crate::lockfile::{DebQuestion, DebSet, Lock, System, shared_stage};
+use super::{Pinner, grafts};
+use crate::ecosystem::deb::{Deb, Problem};
+use crate::lockfile::{DebQuestion, DebSet, Lock, shared_stage};
+use crate::resolve::Locked;
 use crate::resolve::advice::{Indexes, Table, advise};
 use crate::resolve::expand::AskedDebs;
 use crate::types::digest::Digest;
 use crate::types::error::{Result, Status};
 
 /// Its parent has been answered.
-pub(super) fn pin(lock: &mut Lock, asked: &AskedDebs, pinner: &mut Pinner<'_>) -> Result<()> {
+pub(super) fn pin(Locked { lock, held, .. }: &mut Locked, asked: &AskedDebs, pinner: &mut Pinner<'_>) -> Result<()> {
     let debs = match kept(lock, asked, pinner) {
         _ if asked.question.image().is_some() => Vec::new(),
         Some(debs) => debs,
+        None if asked.question.graft => {
+            let grafted = grafts::solve(lock, asked, pinner)?;
+            held.extend(grafted.held.into_iter().map(|(fix, reasons)| ((fix.name, fix.version), reasons)));
+            grafted.waves
+        }
         None => solve(lock, asked, pinner)?,
     };
     let mut waves = Vec::new();
@@ -27,7 +33,8 @@ pub(super) fn pin(lock: &mut Lock, asked: &AskedDebs, pinner: &mut Pinner<'_>) -
 /// The old lock's answer to the same question, if it still pins all of it.
 fn kept(lock: &Lock, asked: &AskedDebs, Pinner { old, upgrade, .. }: &Pinner<'_>) -> Option<Vec<Vec<Deb>>> {
     let set = old.deb_sets.get(&asked.id)?;
-    if set.checksum != Some(lock.checksum(&asked.question, &set.waves)) {
+    let wants_fixes = asked.question.graft && !upgrade.security.is_empty();
+    if wants_fixes || set.checksum != Some(lock.checksum(&asked.question, &set.waves)) {
         return None;
     }
     let deb = |digest: &Digest| old.debs.get(digest).filter(|deb| !upgrade.debs.has(&deb.name)).cloned();
@@ -36,18 +43,15 @@ fn kept(lock: &Lock, asked: &AskedDebs, Pinner { old, upgrade, .. }: &Pinner<'_>
 
 fn solve(lock: &Lock, asked: &AskedDebs, pinner: &mut Pinner<'_>) -> Result<Vec<Vec<Deb>>> {
     let DebQuestion { system, parent, requests, .. } = &asked.question;
-    let System { distro, suite, platform, components, .. } = system;
-    let sources =
-        SourceList { distro: *distro, suite, components, keys: &asked.keys, repositories: &asked.repositories };
     let problem = Problem {
-        platform: *platform,
+        platform: system.platform,
         requests,
         installed: parent.iter().flat_map(|id| lock.installed(id).into_values()).collect(),
         pinned: if pinner.upgrade.debs.is_all() { Vec::new() } else { preferred(pinner.old, asked) },
         newest: pinner.upgrade.debs.listed(),
         cuda: asked.flavour,
     };
-    pinner.source.debs(sources, &problem).map_err(|mut error| {
+    pinner.source.debs(asked.sources(), &problem).map_err(|mut error| {
         let Some((origin, stage)) = &asked.blame else { return error };
         let indexes = Indexes { system: system.clone(), keys: asked.keys.clone() };
         // Only an unknown name is invalid. A vendor's repository may have one that the distribution lacks.
@@ -61,14 +65,12 @@ fn solve(lock: &Lock, asked: &AskedDebs, pinner: &mut Pinner<'_>) -> Result<Vec<
 }
 
 /// The old lock's files for this suite and platform: first those that this very stage had.
-fn preferred<'a>(old: &'a Lock, asked: &AskedDebs) -> Vec<&'a Deb> {
+pub(super) fn preferred<'a>(old: &'a Lock, asked: &AskedDebs) -> Vec<&'a Deb> {
     let system = &asked.question.system;
     let own =
         Vec::from_iter(old.sets(&asked.user).into_iter().flat_map(|sets| old.chain(&sets.debs)).map(|(id, _)| id));
     let mut sets: Vec<(&String, &DebSet)> = old.deb_sets.iter().collect();
-    sets.retain(|(_, set)| {
-        (&set.question.system.suite, set.question.system.platform) == (&system.suite, system.platform)
-    });
+    sets.retain(|(_, set)| set.question.system.is_like(system));
     sets.sort_by_key(|(id, _)| match shared_stage(&asked.id) {
         Some(stage) => shared_stage(id) != Some(stage),
         None => shared_stage(id).is_some() || !own.contains(id),

@@ -5,6 +5,8 @@ mod ceiling;
 mod conda;
 mod copies;
 mod debs;
+mod grafts;
+mod source_packages;
 mod sources;
 mod wheels;
 
@@ -53,7 +55,10 @@ pub(super) fn answer(locked: &mut Locked, questions: &Questions, mut pinner: Pin
         locked.warnings.extend(conda::pin(&mut locked.lock, asked, trace, &mut pinner)?);
     }
     for asked in &questions.debs {
-        debs::pin(&mut locked.lock, asked, &mut pinner)?;
+        debs::pin(locked, asked, &mut pinner)?;
+    }
+    if pinner.upgrade.source_packages {
+        source_packages::complete(&mut locked.lock, &questions.debs, pinner.source);
     }
     for asked in &questions.wheels {
         locked.warnings.extend(wheels::pin(&mut locked.lock, asked, &mut pinner)?);

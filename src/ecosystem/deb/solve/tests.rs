@@ -16,7 +16,7 @@ fn index(packages: &str) -> Index {
     let text: String = packages.lines().map(stanza).collect();
     let root = Root::Distro(Registry::Debian, "20260101T000000Z".parse().unwrap());
     let condensed = condense(text.as_bytes()).unwrap().into();
-    Index::new(Platform::Amd64, vec![Part { root, priority: Priority::Normal, condensed }])
+    Index::new(Platform::Amd64, vec![Part { root, priority: Priority::Normal, is_security: false, condensed }])
 }
 
 fn solved(packages: &str, requests: &str, installed: &str, pinned: &str) -> Result<String> {

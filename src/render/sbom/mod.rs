@@ -1,20 +1,23 @@
 //! What an image holds, as a CycloneDX 1.6 document. Like the lock that it comes from, it has no time and no mirror.
 
-use std::cmp::Reverse;
+mod debs;
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Serialize;
 use serde_json::{Value, json};
 
+use self::debs::OPERATING_SYSTEM;
 use crate::derivation::{Stage, Stages};
 use crate::ecosystem::conda::{self, CONDA};
 use crate::ecosystem::deb::{Closure, Deb};
 use crate::ecosystem::python::Wheel;
-use crate::lockfile::{Group, Owner, PinnedFile, Role, System};
+use crate::lockfile::{Owner, Role};
 use crate::resolve::environment::Package;
 use crate::resolve::{CondaEnvironment, LockedVariant, PinnedSource};
-use crate::types::digest::{Digest, to_label};
-use crate::types::location::Location;
+use crate::types::digest::Digest;
+use crate::types::error::{Error, Result};
 use crate::types::name::Name;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_').remove(b'~').remove(b':');
@@ -27,20 +30,8 @@ fn hashes(digest: Digest) -> Value {
     json!([{ "alg": "SHA-256", "content": digest }])
 }
 
-fn deb_url(deb: &Deb, System { distro, suite, .. }: &System) -> String {
-    // Debian's advisories go by source package, and a file lies in the folder of its source.
-    let path = if let Some(Location::Registry(_, path)) = &deb.location { path } else { "" };
-    let source =
-        path.rsplit('/').nth(1).filter(|source| path.starts_with("pool/") && *source != deb.name && *source != "pool");
-    let upstream = source.map(|source| format!("&upstream={}", encode(source))).unwrap_or_default();
-    let [name, version, arch] = [&deb.name, &deb.version, &deb.arch].map(|text| encode(text));
-    match &deb.location {
-        Some(Location::Url(url)) => {
-            let vendor = url.split(['/', ':']).nth(3).unwrap_or_default().to_lowercase();
-            format!("pkg:deb/{}/{name}@{version}?arch={arch}&download_url={}", encode(&vendor), encode(url))
-        }
-        _ => format!("pkg:deb/{}/{name}@{version}?arch={arch}&distro={suite}{upstream}", to_label(distro)),
-    }
+fn properties(pairs: impl Iterator<Item = (String, impl Serialize)>) -> Value {
+    pairs.map(|(name, value)| json!({ "name": name, "value": value })).collect()
 }
 
 fn wheel_url(wheel: &Wheel) -> String {
@@ -109,65 +100,73 @@ fn package_component(stages: &Stages<'_>, package: &Package) -> Value {
         "name": name,
         "version": version,
         "externalReferences": references(&sources),
-        "properties": facts.map(|(name, value)| json!({ "name": format!("envgen:{name}"), "value": value })).collect::<Vec<_>>(),
+        "properties": properties(facts.map(|(name, value)| (format!("envgen:{name}"), value))),
     });
     if let [only] = &sources[..]
         && let Some(download) = only.download()
     {
         component["hashes"] = hashes(download.sha256);
     }
+    package.cpe.iter().for_each(|cpe| component["cpe"] = json!(cpe.of(version)));
     if !license.is_empty() {
         component["licenses"] = json!([{ "expression": license }]);
     }
     component
 }
 
-/// The package URL and the component of a file that a solver has chosen.
-fn solved(file: PinnedFile<'_>, system: &System) -> Option<(String, Value)> {
-    let url = match file {
-        PinnedFile::Deb(deb) => deb_url(deb, system),
-        PinnedFile::Wheel(wheel) => wheel_url(wheel),
-        PinnedFile::Conda(package) => conda_url(package),
-        PinnedFile::Source(_) | PinnedFile::Checkout(_) | PinnedFile::Blob(..) => return None,
-    };
-    let (_, name, version) = file.package()?;
-    let mut component = file_component(&url, name, version, file.download().map(|download| download.sha256));
+fn conda_component(package: &conda::Package) -> Value {
+    let mut component = file_component(&conda_url(package), &package.name, &package.version, Some(package.sha256));
     // Not all of the channel's are SPDX expressions.
-    if let PinnedFile::Conda(conda::Package { license, .. }) = file
-        && !license.is_empty()
-    {
-        component["licenses"] = json!([{ "license": { "name": license } }]);
+    if !package.license.is_empty() {
+        component["licenses"] = json!([{ "license": { "name": package.license } }]);
     }
-    Some((url, component))
+    component
 }
 
-/// `deb_set` is that of the stage.
-pub fn cyclonedx(image: &Name, stages: &Stages<'_>, stage: &str, deb_set: &str) -> Value {
-    let (variant, lock) = (stages.variant, stages.variant.lock);
-    let (system, installed, packages) = (variant.system(), lock.installed(deb_set), variant.environment.dev_packages());
-    let mut groups: Vec<Group<'_>> = lock.chain(deb_set).map(|(id, _)| Group::Debs(id)).collect();
-    let has_python = variant.environment.project.as_ref().is_some_and(|project| project.image.has_python);
-    let is_dev = stage != Stage::Runtime.to_string();
-    // Only pip knows which of them `runtime` takes.
-    if is_dev || has_python {
-        groups.extend(variant.wheels(None).map(|(id, _)| Group::Wheels(id)));
-    }
-    // A set replaces the packages of the same names under it.
-    let mut files = BTreeMap::new();
-    for file in lock.files(groups) {
-        file.package().map(|(kind, name, _)| files.entry((Reverse(kind), name)).or_insert(file));
-    }
-    let conda = conda_files(variant, is_dev, has_python);
-    let files = files.into_values().chain(conda.values().copied().map(PinnedFile::Conda));
-    let (urls, files): (Vec<String>, Vec<Value>) = files.filter_map(|file| solved(file, system)).unzip();
-    let components: Vec<Value> =
-        packages.iter().map(|package| package_component(stages, package)).chain(files).collect();
+/// The `.deb` packages that a package has code of, at the versions that it was built with.
+fn embedded<'a>(variant: LockedVariant<'a>, package: &Package) -> Vec<&'a Deb> {
+    variant.lock.installed(&package.debs).into_values().filter(|deb| deb.is_among(&package.embeds)).collect()
+}
 
-    let debs: Vec<&Deb> = installed.values().copied().collect();
+pub struct Sbom {
+    pub document: Value,
+    /// The `.deb` packages whose source package the lock does not have.
+    pub guessed: Vec<String>,
+}
+
+pub fn cyclonedx(image: &Name, stages: &Stages<'_>, stage: &Stage) -> Result<Sbom> {
+    let (variant, lock) = (stages.variant, stages.variant.lock);
+    let installed = lock.installed(match (stage, &variant.environment.project) {
+        (Stage::Runtime, Some(project)) => &project.debs,
+        (Stage::Dev, _) => &variant.environment.dev,
+        (Stage::Sdk | Stage::Compiled | Stage::Build | Stage::Install | Stage::Test, _) => &variant.environment.sdk,
+        _ => {
+            return Err(
+                Error::invalid(format!("`{stage}` has no SBOM of its own")).help("ask for dev, test or runtime")
+            );
+        }
+    });
+    let (system, packages) = (variant.system(), variant.environment.dev_packages());
+    let has_python = variant.environment.project.as_ref().is_some_and(|project| project.image.has_python);
+    let is_dev = *stage != Stage::Runtime;
+    // Only pip knows which of them `runtime` takes.
+    let wheels = variant.wheels(None).filter(|_| is_dev || has_python).into_iter().flat_map(|(_, set)| &set.wheels);
+    let all_debs = installed.values().copied().chain(packages.iter().flat_map(|package| embedded(variant, package)));
+    let all_debs: BTreeMap<String, &Deb> = all_debs.map(|deb| (debs::url(deb, system), deb)).collect();
+    let conda = conda_files(variant, is_dev, has_python);
+
+    let mut components: Vec<Value> = packages.iter().map(|package| package_component(stages, package)).collect();
+    components.extend(
+        wheels.clone().map(|wheel| file_component(&wheel_url(wheel), &wheel.name, &wheel.version, Some(wheel.sha256))),
+    );
+    components.extend(all_debs.values().map(|deb| debs::component(deb, system)));
+    components.extend(conda.values().copied().map(conda_component));
+    components.push(debs::operating_system(system));
+
     let mut edges: BTreeMap<String, BTreeSet<String>> =
-        debs.iter().map(|deb| (deb_url(deb, system), BTreeSet::new())).collect();
-    for (from, to) in Closure::new(&debs, variant.platform).dependencies() {
-        edges.entry(deb_url(from, system)).or_default().insert(deb_url(to, system));
+        all_debs.keys().map(|url| (url.clone(), BTreeSet::new())).collect();
+    for (from, to) in Closure::new(&Vec::from_iter(installed.values().copied()), variant.platform).dependencies() {
+        edges.entry(debs::url(from, system)).or_default().insert(debs::url(to, system));
     }
     for set in variant.environment.conda.sets.values().map(|id| &lock.conda_sets[id]) {
         let present = |file: &conda::Package| Some(conda_url(file)).filter(|url| conda.contains_key(url));
@@ -178,7 +177,8 @@ pub fn cyclonedx(image: &Name, stages: &Stages<'_>, stage: &str, deb_set: &str) 
     let url_of = |name: &Name| package_url(variant, variant.package(name));
     for package in &packages {
         let loaded = lock.debs_of(&lock.deb_sets[&package.run_debs]).filter_map(|deb| installed.get(deb.name.as_str()));
-        let needed = package.run_dependencies().map(url_of).chain(loaded.map(|deb| deb_url(deb, system)));
+        let of_debian = loaded.copied().chain(embedded(variant, package)).map(|deb| debs::url(deb, system));
+        let needed = package.run_dependencies().map(url_of).chain(of_debian);
         let of_conda =
             package.conda.to_run.iter().filter_map(|spec| variant.conda_set(Role::Libraries)?.get(spec.name()));
         edges.insert(
@@ -186,11 +186,14 @@ pub fn cyclonedx(image: &Name, stages: &Stages<'_>, stage: &str, deb_set: &str) 
             needed.chain(of_conda.chain(variant.conda_sources(package)).map(conda_url)).collect(),
         );
     }
-    // The image depends on what it asks for, and on every .deb: most of the base is needed without being declared.
-    edges.insert(image.to_string(), variant.environment.requested.values().map(url_of).chain(urls).collect());
+    // Most of the base is needed without being declared.
+    edges.insert(OPERATING_SYSTEM.to_owned(), all_debs.keys().cloned().collect());
+    let solved = wheels.map(wheel_url).chain(conda.into_keys()).chain([OPERATING_SYSTEM.to_owned()]);
+    edges.insert(image.to_string(), variant.environment.requested.values().map(url_of).chain(solved).collect());
 
-    let id = Digest::of_document(&(image, variant.name, stage, &components)).to_string();
-    json!({
+    let stage = stage.to_string();
+    let id = Digest::of_document(&(image, variant.name, &stage, &components)).to_string();
+    let document = json!({
         "bomFormat": "CycloneDX",
         "specVersion": "1.6",
         // Version 8 is the one that a UUID made from a SHA-256 has.
@@ -209,5 +212,7 @@ pub fn cyclonedx(image: &Name, stages: &Stages<'_>, stage: &str, deb_set: &str) 
         },
         "components": components,
         "dependencies": edges.iter().map(|(from, to)| json!({ "ref": from, "dependsOn": to })).collect::<Vec<_>>(),
-    })
+    });
+    let guessed = all_debs.values().filter(|deb| deb.source.is_none()).map(|deb| deb.name.clone()).collect();
+    Ok(Sbom { document, guessed })
 }

@@ -1,4 +1,4 @@
-//! Takes busybox out of the pinned `busybox-static`, so that `envgen build` needs no container registry.
+//! Takes single files out of pinned `.deb` files.
 
 use std::io::{self, Read};
 
@@ -6,19 +6,32 @@ use fs_err as fs;
 
 use super::Fetcher;
 use super::decompress;
+use crate::ecosystem::deb::source_in;
 use crate::lockfile::Download;
 use crate::render::dockerfile::busybox_file;
 use crate::types::error::{Error, Result, list};
 use crate::types::text::verbatim;
 
+/// busybox has 2 MB.
+const MAX_FILE: u64 = 64 << 20;
+
 impl Fetcher<'_> {
+    /// What a `.deb` says of its source package.
+    pub fn source_package(&self, deb: Download) -> Result<Option<String>> {
+        let file = self.cache.file(&deb.sha256);
+        self.fetch_all(&[deb], false)?;
+        Ok(source_in(&member(fs::File::open(file)?, "control", "control")?)?)
+    }
+
+    /// Takes busybox out of `busybox-static`, so that `envgen build` needs no container registry.
+    ///
     /// The `.deb` file must be in the cache. With `thorough`, an earlier copy is not trusted.
     pub fn extract_seed(&self, deb: &Download, thorough: bool) -> Result<()> {
         let name = busybox_file(&deb.sha256);
         if self.cache.has_derived(&name) && !thorough {
             return Ok(());
         }
-        let program = busybox(fs::File::open(self.cache.file(&deb.sha256))?);
+        let program = member(fs::File::open(self.cache.file(&deb.sha256))?, "data", "bin/busybox");
         let program =
             program.map_err(|error| Error::failed(format!("{} cannot be unpacked: {error}", list(&deb.locations))))?;
         if fs::read(self.cache.files().join(&name)).ok().as_ref() != Some(&program) {
@@ -28,22 +41,23 @@ impl Fetcher<'_> {
     }
 }
 
-fn busybox(deb: impl Read) -> io::Result<Vec<u8>> {
+/// The first file whose path ends like this, in the `data` or the `control` of a `.deb`.
+fn member(deb: impl Read, archive: &str, path: &str) -> io::Result<Vec<u8>> {
     let mut members = ar::Archive::new(deb);
     while let Some(member) = members.next_entry() {
         let member = member?;
         let name = verbatim(member.header().identifier()).into_owned();
-        if !name.starts_with("data.tar") {
+        if !name.starts_with(&format!("{archive}.tar")) {
             continue;
         }
         for entry in tar::Archive::new(decompress(&name, member)?).entries()? {
-            let mut entry = entry?;
-            if entry.path()?.ends_with("bin/busybox") {
-                let mut program = Vec::new();
-                entry.read_to_end(&mut program)?;
-                return Ok(program);
+            let entry = entry?;
+            if entry.path()?.ends_with(path) {
+                let mut bytes = Vec::new();
+                entry.take(MAX_FILE).read_to_end(&mut bytes)?;
+                return Ok(bytes);
             }
         }
     }
-    Err(io::Error::other("it has no bin/busybox"))
+    Err(io::Error::other(format!("it has no {path}")))
 }

@@ -1,0 +1,35 @@
+//! Puts security fixes on top of what is installed, and moves nothing that they do not need moved.
+
+use std::collections::BTreeSet;
+
+use super::{Deb, Index, Problem, solve};
+
+#[derive(Default)]
+pub struct Grafted {
+    pub waves: Vec<Vec<Deb>>,
+    /// The fixes that cannot be installed, each with the solver's reasons.
+    pub held: Vec<(Deb, Vec<String>)>,
+}
+
+/// The problem's requests are those that must still hold afterwards. One fix that does not fit keeps no other out.
+pub fn graft(index: &Index, problem: &Problem<'_>, fixes: &[Deb]) -> Grafted {
+    let with = |fixes: &[&Deb]| {
+        let floors: BTreeSet<String> = fixes.iter().map(|fix| format!("{} (>= {})", fix.name, fix.version)).collect();
+        let (requests, installed) = (&(problem.requests | &floors), problem.installed.clone());
+        solve(index, &Problem { requests, installed, pinned: [fixes, &problem.pinned].concat(), ..*problem })
+    };
+    if let Ok(waves) = with(&Vec::from_iter(fixes)) {
+        return Grafted { waves, held: Vec::new() };
+    }
+    let (mut grafted, mut taken) = (Grafted::default(), Vec::new());
+    for fix in fixes {
+        match with(&[&taken[..], &[fix]].concat()) {
+            Ok(waves) => {
+                taken.push(fix);
+                grafted.waves = waves;
+            }
+            Err(error) => grafted.held.push((fix.clone(), error.report().notes.clone())),
+        }
+    }
+    grafted
+}
