@@ -253,7 +253,11 @@ trim_engines() {
 # The programs that judge what envgen writes, and a registry to push to.
 use_judges() {
   need docker-registry:docker-registry htpasswd:apache2-utils groovy:groovy git:git apt-ftparchive:apt-utils gpg:gpg gpg-agent:gpg-agent
-  command -v actionlint >/dev/null || from_conda actionlint actionlint=1.7.12 || true
+  local judge
+  for judge in actionlint=1.7.12 trivy=0.70 grype=0.110 oras=1.2; do
+    command -v "${judge%=*}" >/dev/null || from_conda "${judge%=*}" "$judge" || true
+    PATH=$PATH:$tools/${judge%=*}/bin
+  done
   if ! cmp --quiet scripts/requirements.txt "$tools/python/requirements.txt"; then
     python3 -c 'import ensurepip' 2>/dev/null || need /nonexistent:python3-venv
     python3 -m venv "$tools/python"
@@ -262,7 +266,7 @@ use_judges() {
   fi
   # Debian's Groovy looks only for Debian's default Java.
   JAVA_HOME=${JAVA_HOME:-$(realpath "$(command -v java)" | sed 's|/bin/java$||')}
-  export JAVA_HOME PATH=$PATH:$tools/actionlint/bin:$tools/python/bin ENVGEN_TEST_PYTHON=$tools/python/bin/python
+  export JAVA_HOME PATH=$PATH:$tools/python/bin ENVGEN_TEST_PYTHON=$tools/python/bin/python
 }
 
 # on_new_runner COMMAND...: with an empty engine and no downloads. Leaves the seconds that it took in $work/seconds.

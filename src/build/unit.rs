@@ -12,7 +12,7 @@ use crate::ecosystem::deb::SourceList;
 use crate::host::tree;
 use crate::host::workspace::Workspace;
 use crate::lockfile::System;
-use crate::manifest::image::{Image, Publish};
+use crate::manifest::image::Image;
 use crate::manifest::selector::{Selector, SuitePaths, sort_out};
 use crate::net::Archives;
 use crate::plan::Job;
@@ -204,30 +204,6 @@ impl<'a> BuildUnit<'a> {
         CacheTag::done("shipped", self.stages.shipped_key())
     }
 
-    pub fn publish_command(&self) -> Option<&'a Publish> {
-        self.image.variants[self.variant.name].project.as_ref()?.publish.as_ref()
-    }
-
-    /// Where it is recorded that the project's `publish` has run, if it has one.
-    pub fn uploaded(&self, release: Option<&str>) -> Option<CacheTag> {
-        let (command, key) = (&self.publish_command()?.run, self.key(&Stage::Artifacts));
-        Some(CacheTag::uploaded(&self.id(), release, Digest::of_document(&(command, key))))
-    }
-
-    /// The parts of a published tag are joined by dashes, which names can have too.
-    pub fn check_tags(&self, release: Option<&str>) -> Result<()> {
-        let is_suffix = |part: &str| ["dev", "arm64"].contains(&part);
-        let own = [Some(&**self.variant.name), release].into_iter().flatten().collect::<Vec<_>>().join("-");
-        let mut others = self.image.publish_variants.iter().filter(|other| *other != self.variant.name);
-        let is_taken =
-            own.rsplit_once('-').is_some_and(|(_, last)| is_suffix(last)) || others.any(|other| **other == own);
-        if is_taken {
-            return Err(Error::failed(format!("the tag {}:{own} could be that of another image", self.image.name))
-                .help("rename the variant or the release: it cannot end in -dev or -arm64, or spell another variant"));
-        }
-        Ok(())
-    }
-
     /// The stages whose images can serve for this one: `test` has the files of `build`.
     pub fn stand_ins(stage: &Stage) -> impl Iterator<Item = Stage> + use<> {
         [stage.clone()].into_iter().chain((*stage == Stage::Build).then_some(Stage::Test))
@@ -235,13 +211,5 @@ impl<'a> BuildUnit<'a> {
 
     pub fn may_be_published(&self) -> bool {
         self.image.publish_variants.contains(self.variant.name)
-    }
-
-    /// What publishing writes, in order.
-    pub fn published(&self, release: Option<&str>) -> Vec<(Stage, CacheTag)> {
-        let stages = [Stage::Dev].into_iter().chain(self.variant.environment.project.as_ref().map(|_| Stage::Runtime));
-        let cache_tag =
-            |stage: &Stage| CacheTag::published(&self.image.name, self.variant, release, stage, self.key(stage));
-        stages.map(|stage| (stage.clone(), cache_tag(&stage))).collect()
     }
 }

@@ -294,6 +294,9 @@ pub struct VerifyArgs {
     pub pick: Pick,
     #[command(flatten)]
     pub engine: EngineArgs,
+    /// Build this published release again, from its commit and its stored inputs, and compare with the registry
+    #[arg(long, value_name = "NAME", conflicts_with_all = ["package", "no_registry", "offline"])]
+    pub release: Option<String>,
     /// Only this package. Its dependencies are built once
     #[arg(long, value_name = "NAME")]
     pub package: Option<String>,

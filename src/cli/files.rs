@@ -8,7 +8,7 @@ use indicatif::HumanBytes;
 
 use super::args::{Output, Pick};
 use super::report::{self, columns};
-use super::{Answer, fresh, proof};
+use super::{Answer, fresh, proof, selected, with_locks};
 use crate::build::GlobalContext;
 use crate::manifest::image::Image;
 use crate::ops;
@@ -28,6 +28,9 @@ pub struct FetchArgs {
     /// Download nothing; say which pins are gone from all their locations. Without --variant, for every variant
     #[arg(long, conflicts_with = "file")]
     check: bool,
+    /// With --check, every image of the workspace
+    #[arg(long, requires = "check", conflicts_with_all = ["image", "variant"])]
+    all: bool,
     #[command(flatten)]
     output: Output,
 }
@@ -76,8 +79,8 @@ pub fn fetch(gctx: &GlobalContext<'_>, args: &FetchArgs) -> Result<Answer> {
     // Huge pages speed the other commands up. Here each thread would get its own, and use little of them.
     #[cfg(target_os = "linux")]
     let _ = rustix::thread::disable_transparent_huge_pages(true);
-    let (image, locked) = fresh(gctx.workspace, args.pick.image.as_deref())?;
     if !args.check {
+        let (image, locked) = fresh(gctx.workspace, args.pick.image.as_deref())?;
         args.file.iter().try_for_each(|path| ops::fetch::supply(gctx, &locked, path))?;
         let fetched = ops::fetch::fetch(gctx, args.pick.within.selection().variant(&image, &locked)?)?;
         return Ok(done(gctx, &fetched, "cache", &args.output));
@@ -85,7 +88,12 @@ pub fn fetch(gctx: &GlobalContext<'_>, args: &FetchArgs) -> Result<Answer> {
     if gctx.fetcher.http.offline {
         return Err(Error::invalid("--check asks the network").help("leave --offline out"));
     }
-    let checked = ops::fetch::check(gctx, &ops::fetch::downloads(variants(&args.pick, &image, &locked)?))?;
+    let (images, mut all) =
+        (with_locks(gctx.workspace, selected(gctx.workspace, args.pick.image.as_deref(), args.all)?)?, Vec::new());
+    for (image, locked) in &images {
+        all.extend(variants(&args.pick, image, locked)?);
+    }
+    let checked = ops::fetch::check(gctx, &ops::fetch::downloads(all))?;
     let entry = |Gone { locations, answers, .. }: &Gone| {
         let name = locations.first().map(ToString::to_string).unwrap_or_default();
         format!("gone: {name}\n{}", answers.iter().map(|answer| format!("  {answer}\n")).collect::<String>())

@@ -14,5 +14,6 @@ pub mod parallel;
 pub mod process;
 pub mod progress;
 mod sharing;
+pub mod tarball;
 pub mod tree;
 pub mod workspace;

@@ -89,13 +89,34 @@ checked_string!(
     }
 );
 
+checked_string!(
+    /// The names of branches. A `*` stands for anything but a slash, and `**` for anything.
+    Branches,
+    |text| match text.replace('*', "x").parse::<Branch>() {
+        Ok(_) if !text.starts_with('*') && !text.contains("***") => Ok(text.to_owned()),
+        _ => Err(format!("{text:?} is no pattern of branches: start with a letter or digit, and use those, * and . _ - /")),
+    }
+);
+
+impl Branches {
+    /// Without a backslash, which each service would need quoted in its own way.
+    pub fn regex(&self) -> String {
+        let parts = self.split("**").map(|part| part.replace('.', "[.]").replace('*', "[^/]*"));
+        Vec::from_iter(parts).join(".*")
+    }
+}
+
 /// `[ci]` in `envgen.toml`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields, rename_all = "kebab-case")]
 pub struct Ci {
     pub install: Option<Script>,
     pub main_branch: Branch,
+    /// Like the main branch, they fill the cache. Only their tags are published.
+    pub release_branches: Vec<Branches>,
     pub artifacts: bool,
+    /// Whether a finding of `audit` keeps a variant from being published.
+    pub audit: bool,
     /// Whether the registry keeps the compiled project, sources included. Unless this is set, no public repository does.
     pub push_project: Option<bool>,
     pub runners: BTreeMap<Service, BTreeMap<Runner, String>>,
@@ -106,7 +127,9 @@ impl Default for Ci {
         Self {
             install: None,
             main_branch: Branch("main".into()),
+            release_branches: Vec::new(),
             artifacts: true,
+            audit: true,
             push_project: None,
             runners: BTreeMap::new(),
         }

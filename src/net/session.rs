@@ -7,7 +7,7 @@ use std::sync::{Mutex, OnceLock};
 use docker_credential::DockerCredential;
 use reqwest::StatusCode;
 use reqwest::blocking::{Client, RequestBuilder, Response};
-use reqwest::header::{ACCEPT, WWW_AUTHENTICATE};
+use reqwest::header::{ACCEPT, CONTENT_LENGTH, WWW_AUTHENTICATE};
 use serde_json::Value;
 use url::Url;
 
@@ -131,6 +131,13 @@ impl Session {
         let digest =
             response.headers().get("docker-content-digest").and_then(|value| value.to_str().ok()?.parse().ok());
         Ok(response.status().is_success().then_some(digest))
+    }
+
+    pub fn blob_size(&self, http: &Http<'_>, repository: &str, digest: Digest) -> Result<Option<u64>, Failure> {
+        let url = self.url(repository, &format!("blobs/sha256:{digest}"))?;
+        let response = self.send(http, repository, &url, |client, url| Ok(client.head(url)))?;
+        let size = header(&response, CONTENT_LENGTH).and_then(|size| size.parse().ok());
+        Ok(size.filter(|_| response.status().is_success()))
     }
 
     /// Where to download a blob, with a fresh token, if it is there.

@@ -6,23 +6,35 @@ use std::io::{self, Cursor, Read};
 use zip::ZipArchive;
 
 use crate::build::GlobalContext;
-use crate::build::builder::{Builder, Settings};
+use crate::build::builder::Builder;
 use crate::build::store::LocalImage;
 use crate::build::unit::BuildUnit;
 use crate::derivation::Stage;
+use crate::ecosystem::abi_policy::AbiPolicy;
 use crate::ecosystem::elf::{self, Elf};
 use crate::ecosystem::oci::{Entry, absolute};
 use crate::inspect::audit::{self, Node, Report, Root};
 use crate::manifest::catalog::Catalog;
 use crate::resolve::environment::PROJECT_PREFIX;
+use crate::types::digest::Digest;
 use crate::types::error::Result;
 use crate::types::text::verbatim;
 
-pub fn audit(gctx: &GlobalContext<'_>, unit: &BuildUnit<'_>, settings: Settings<'_>) -> Result<Report> {
-    let (variant, manifest) = (unit.variant, &unit.image.variants[unit.variant.name]);
-    let stage = if variant.environment.project.is_some() { Stage::Install } else { Stage::Dev };
-    let root = read(Builder::new(gctx, unit, settings)?.image(&stage)?)?;
-    let mut report = audit::audit(&root, &unit.stages, manifest.ceiling().as_ref());
+fn subject(unit: &BuildUnit<'_>) -> (Stage, Option<AbiPolicy>) {
+    let stage = if unit.variant.environment.project.is_some() { Stage::Install } else { Stage::Dev };
+    (stage, unit.image.variants[unit.variant.name].ceiling())
+}
+
+/// Equal keys mean that it would find the same in the same build.
+pub(super) fn key(unit: &BuildUnit<'_>) -> Digest {
+    let (stage, ceiling) = subject(unit);
+    let ceiling = ceiling.as_ref().map(ToString::to_string);
+    Digest::of_document(&(env!("CARGO_PKG_VERSION"), unit.key(&stage), unit.stages.shipped_key(), ceiling))
+}
+
+pub fn audit(gctx: &GlobalContext<'_>, builder: &mut Builder<'_>) -> Result<Report> {
+    let (unit, (stage, ceiling)) = (builder.unit, subject(builder.unit));
+    let mut report = audit::audit(&read(builder.image(&stage)?)?, &unit.stages, ceiling.as_ref());
 
     let missing: BTreeSet<String> = report.findings.iter().filter_map(|finding| finding.missing.clone()).collect();
     if missing.is_empty() {

@@ -2,24 +2,27 @@
 
 use std::path::{Path, PathBuf};
 
-use flate2::Compression;
-use flate2::write::GzEncoder;
 use fs_err as fs;
+use serde::Serialize;
 
 use super::history::Commit;
 use super::{build, plan, test};
 use crate::build::GlobalContext;
 use crate::build::builder::{Builder, Settings};
 use crate::build::consent;
+use crate::build::publication::Trigger;
 use crate::build::store::{CacheTag, Place, Scrutiny};
 use crate::build::unit::BuildUnit;
 use crate::derivation::Stage;
 use crate::derivation::compiler_cache::Scope;
 use crate::host::cache::write_atomically;
+use crate::host::tarball::pack;
+use crate::host::workspace::unless_missing;
 use crate::manifest::image::Image;
 use crate::plan::{Plan, Todo};
 use crate::render::junit::SuiteResult;
 use crate::resolve::Locked;
+use crate::types::digest::to_label;
 use crate::types::error::Result;
 use crate::types::name::Name;
 use crate::types::platform::Platform;
@@ -27,13 +30,15 @@ use crate::types::platform::Platform;
 /// Under the current folder: what the jobs leave for each other and for people.
 pub const OUT: &str = "envgen-out";
 
-#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, PartialEq, Serialize, clap::ValueEnum)]
 pub enum Event {
     /// Reads the registry, and writes nothing to it
     PullRequest,
     /// The main branch, or a tag: pushes and publishes
     Main,
-    /// Builds everything without cache, runs the nightly suites too, and pushes nothing
+    /// One of `release-branches`: pushes as the main branch does, and publishes nothing
+    ReleaseBranch,
+    /// Builds everything without cache, runs the nightly suites too, and pushes only what `publish.on` asks for
     Nightly,
 }
 
@@ -48,39 +53,41 @@ fn out(folder: &str, name: &str) -> PathBuf {
     Path::new(OUT).join(folder).join(name)
 }
 
-/// In an archive, because CI services drop the modes and links of the files that they keep.
-fn pack(artifacts: &Path, id: &str) -> Result<()> {
-    fs::create_dir_all(out("artifacts", ""))?;
-    let file = fs::File::create(out("artifacts", &format!("{id}.tar.gz")))?;
-    let mut archive = tar::Builder::new(GzEncoder::new(file, Compression::fast()));
-    archive.follow_symlinks(false);
-    archive.mode(tar::HeaderMode::Deterministic);
-    archive.append_dir_all(id, artifacts)?;
-    archive.into_inner()?.finish()?;
-    Ok(())
-}
-
 /// What one job leaves for the next.
 pub fn hand_over() -> PathBuf {
     Path::new(OUT).join("handover")
 }
 
 impl<'a> Pipeline<'a> {
-    /// The main branch takes nothing that another kind of pipeline has left in this folder.
+    /// A pipeline that may push takes nothing that a less trusted one has left in this folder.
     pub fn join(gctx: &'a GlobalContext<'a>, event: Event, release: Option<&'a str>) -> Result<Self> {
-        let mark = hand_over().join("not-of-main");
-        if event != Event::Main {
-            write_atomically(&mark, b"")?;
-        } else if mark.exists() {
+        let (mark, own) = (hand_over().join("not-of-main"), to_label(event).into_bytes());
+        if event != Event::PullRequest && unless_missing(fs::read(&mark))?.is_some_and(|found| found != own) {
             fs::remove_dir_all(hand_over())?;
+        }
+        if event != Event::Main {
+            write_atomically(&mark, &own)?;
         }
         Ok(Self { gctx, event, release })
     }
 }
 
 impl Pipeline<'_> {
+    fn fills_cache(&self) -> bool {
+        matches!(self.event, Event::Main | Event::ReleaseBranch)
+    }
+
     fn pushes(&self) -> bool {
-        self.event == Event::Main && self.gctx.stores.has_registry()
+        self.fills_cache() && self.gctx.stores.has_registry()
+    }
+
+    /// `None` for a pipeline that never publishes.
+    pub(super) fn trigger(&self) -> Option<Trigger<'_>> {
+        match self.event {
+            Event::Main => Some(self.release.map_or(Trigger::Main, Trigger::Tag)),
+            Event::Nightly => Some(Trigger::Nightly),
+            Event::PullRequest | Event::ReleaseBranch => None,
+        }
     }
 
     fn options(&self) -> plan::Options<'_> {
@@ -90,15 +97,18 @@ impl Pipeline<'_> {
             ask_stores: !nightly,
             nightly,
             ship: true,
-            publish: self.pushes().then_some(self.release),
+            publish: self.trigger().filter(|_| self.gctx.stores.has_registry()),
         }
     }
 
-    pub(super) fn todo(&self, unit: &BuildUnit<'_>) -> Result<Todo> {
+    fn todo(&self, unit: &BuildUnit<'_>) -> Result<Todo> {
         let options = self.options();
+        if options.ask_stores { self.left_by_stores(unit) } else { plan::todo(unit, options, |_, _| Ok(None)) }
+    }
+
+    pub(super) fn left_by_stores(&self, unit: &BuildUnit<'_>) -> Result<Todo> {
         // A job goes on to use what it finds.
-        let done = |cache_tag: &CacheTag| self.gctx.stores.has(cache_tag, Scrutiny::Thorough);
-        plan::todo(unit, options, |cache_tag, _| if options.ask_stores { done(cache_tag) } else { Ok(None) })
+        plan::todo(unit, self.options(), |cache_tag, _| self.gctx.stores.has(cache_tag, Scrutiny::Thorough))
     }
 
     /// How this pipeline's jobs build.
@@ -106,13 +116,13 @@ impl Pipeline<'_> {
         Settings {
             share: self.pushes().then_some(Place::Registry),
             exact: true,
-            compiler_cache: if self.event == Event::Main { Scope::Trusted } else { Scope::PullRequest },
+            compiler_cache: if self.fills_cache() { Scope::Trusted } else { Scope::PullRequest },
             ..settings
         }
     }
 
-    /// Whether the compiled project, which has all of its sources, goes to the registry.
-    fn pushes_project(&self, unit: &BuildUnit<'_>) -> Result<bool> {
+    /// Whether the registry may have the project's sources. `otherwise` is what a warning says if it may not.
+    pub(super) fn pushes_sources(&self, unit: &BuildUnit<'_>, otherwise: &str) -> Result<bool> {
         let (GlobalContext { stores, workspace, .. }, repository) = (self.gctx, &unit.image.name);
         let asked = workspace.settings.ci.push_project;
         if !self.pushes() || asked == Some(false) {
@@ -126,16 +136,19 @@ impl Pipeline<'_> {
             ),
             Ok(()) => return Ok(true),
         };
-        self.gctx.warn(&format!(
-            "the compiled project is not kept, so later runs compile it again. That is since {why_not}"
-        ));
+        self.gctx.warn(&format!("{otherwise}. That is since {why_not}"));
         Ok(false)
     }
 
     /// Hands the compiled project over, and keeps it for later runs.
     fn keep_compiled(&self, builder: &mut Builder<'_>) -> Result<()> {
-        if builder.find(&Stage::Compiled)?.is_none() && self.pushes_project(builder.unit)? {
-            builder.push_compiled()?;
+        let otherwise = "the compiled project is not kept, so later runs compile it again";
+        if builder.find(&Stage::Compiled)?.is_none() && self.pushes_sources(builder.unit, otherwise)? {
+            // A variant has one compiler cache in the registry, which pull requests need to be that of the main branch.
+            match self.event {
+                Event::Main => builder.push_compiled()?,
+                _ => builder.store(Place::Registry, &Stage::Compiled)?,
+            };
         }
         builder.store(Place::Directory, &Stage::Compiled).map(drop)
     }
@@ -262,7 +275,7 @@ impl Pipeline<'_> {
             builder.image(&Stage::Runtime)?;
         }
         if self.gctx.workspace.settings.ci.artifacts {
-            pack(builder.artifacts()?.path(), &unit.id())?;
+            pack(builder.artifacts()?.path(), &unit.id(), &out("artifacts", &format!("{}.tar.gz", unit.id())))?;
         }
         let place = if self.pushes() { Place::Registry } else { Place::Directory };
         [unit.compiled(), unit.shipped()].iter().try_for_each(|cache_tag| self.gctx.stores.record(place, cache_tag))
@@ -287,7 +300,7 @@ impl Pipeline<'_> {
             require_gpu: true,
             junit: Some(&out("junit", &format!("{}.xml", unit.id()))),
             outputs: &out("outputs", &unit.id()),
-            record: self.pushes(),
+            record: self.pushes() || todo.publish,
             incremental: false,
         };
         test::test(self.gctx, unit, Settings { share: None, ..settings }, &options)

@@ -8,7 +8,7 @@ use crate::build::GlobalContext;
 use crate::host::cache::write_atomically;
 use crate::host::git;
 use crate::host::workspace::unless_missing;
-use crate::manifest::image::Image;
+use crate::manifest::image::{Image, On};
 use crate::manifest::settings::Service;
 use crate::plan::Job;
 use crate::render::ci::{self, Author, Variant};
@@ -32,10 +32,12 @@ pub fn render(gctx: &GlobalContext<'_>, images: &[(Image, Locked)], service: Ser
             let daily: Vec<_> =
                 suites.iter().filter(|(_, suite)| suite.schedule.is_none()).map(|(name, _)| name).collect();
             let publish = image.variants[variant.name].project.as_ref().and_then(|project| project.publish.as_ref());
+            let is_published = image.publish_variants.contains(variant.name) && workspace.settings.registry.is_some();
             variants.push(Variant {
                 test: (!daily.is_empty()).then(|| job.testing(variant, daily).runner),
                 nightly: (!suites.is_empty()).then(|| job.testing(variant, suites.keys()).runner),
-                publish: image.publish_variants.contains(variant.name) && workspace.settings.registry.is_some(),
+                publish: is_published,
+                publish_nightly: is_published && publish.is_some_and(|publish| publish.on.contains(&On::Nightly)),
                 secrets: publish.map(|publish| publish.secrets.clone()).unwrap_or_default(),
                 job,
             });

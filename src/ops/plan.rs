@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use super::history::{Commit, History};
 use crate::build::GlobalContext;
+use crate::build::publication::{Publication, Trigger};
 use crate::build::store::{CacheTag, Scrutiny};
 use crate::build::unit::BuildUnit;
 use crate::derivation::Stage;
@@ -20,8 +21,8 @@ pub struct Options<'a> {
     pub nightly: bool,
     /// Whether `runtime` and `artifacts` are planned.
     pub ship: bool,
-    /// Whether publishing is planned, and under which release's name.
-    pub publish: Option<Option<&'a str>>,
+    /// The occasion for which publishing is planned, if it is.
+    pub publish: Option<Trigger<'a>>,
 }
 
 /// `done` gives the digest of what a tag has, if that is there.
@@ -32,11 +33,8 @@ pub fn todo(
 ) -> Result<Todo> {
     let (variant, mut todo) = (unit.variant, Todo::default());
     let has_project = variant.environment.project.is_some();
-    if let Some(release) = options.publish
-        && unit.may_be_published()
-    {
-        let images = unit.published(release).into_iter().map(|(stage, cache_tag)| (stage != Stage::Dev, cache_tag));
-        for (has_project, cache_tag) in images.chain(unit.uploaded(release).map(|cache_tag| (true, cache_tag))) {
+    if let Some(Ok(publication)) = options.publish.map(|trigger| Publication::new(unit, trigger)) {
+        for (cache_tag, has_project) in publication.tags() {
             if !todo.publishes_project && done(&cache_tag, Scrutiny::Glance)?.is_none() {
                 (todo.publish, todo.publishes_project) = (true, has_project);
             }

@@ -8,6 +8,7 @@ mod heredoc;
 pub mod init;
 pub mod install_script;
 pub mod junit;
+pub mod provenance;
 pub mod sbom;
 pub mod schema;
 

@@ -438,3 +438,17 @@ fn a_released_lock_builds_and_passes_its_suite() {
     assert_has(&(output.stdout + &output.stderr), &["hello from format 1"]);
     assert!(workspace.read(LOCK) == lock, "the lock has changed");
 }
+
+#[test]
+fn a_released_lock_takes_fixes_and_gains_its_source_packages_with_every_pin() {
+    let workspace = small();
+    workspace.ok("sbom").says(&["does not name the source packages of", "update app --security"]);
+    let graph = workspace.ok("graph --json").stdout;
+    // The index no longer lists the pinned `ssl`, so its file is asked.
+    workspace.publish("bookworm", &archive::with_tools("asm 1").replace("libc6 1\n", "libc6 1; Source: glibc\n"));
+    workspace.publish("bookworm-security", "libc6 2; Source: glibc");
+    assert_has(&workspace.ok("update --security").stdout, &["format 1 -> format 2", "libc6 1 -> 2", "rebuilds 0 of"]);
+    assert_eq!((workspace.ok("sbom").stderr, workspace.ok("graph --json").stdout), (String::new(), graph));
+    let relations = &workspace.locked()["relations"];
+    assert_eq!(["libc6 1 all", "ssl 1 all"].map(|label| text(&relations[label]["source"])), ["glibc", "ssl"]);
+}

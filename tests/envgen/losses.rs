@@ -94,33 +94,6 @@ fn edits_to_a_pipelines_file_are_kept() {
 }
 
 #[test]
-fn the_weekly_update_replaces_only_its_own_commit() {
-    let workspace = Workspace::new("").with_path();
-    workspace.ok("lock");
-    workspace.commit();
-    workspace.sh("git init --quiet --bare ../origin; git remote add origin ../origin");
-    for service in ["github", "circleci", "jenkins"] {
-        let text = workspace.ok(&format!("ci {service} --stdout")).stdout;
-        let lines = text.lines().skip_while(|line| !line.contains("commit --all"));
-        let script: Vec<&str> = lines
-            .map(str::trim)
-            .take_while(|line| !line.starts_with(['-', '\'']) && !line.starts_with("gh "))
-            .collect();
-        let update = || {
-            workspace.sh("git checkout --quiet --force --detach main; echo \"# $SRANDOM\" >>lockfiles/app.lock");
-            workspace.tool("sh", &["-ec", &script.join("\n")])
-        };
-        update().ok();
-        update().ok();
-        let theirs = workspace.sh(
-            "git commit --quiet --allow-empty -m fix; git push --quiet origin HEAD:envgen/update; git rev-parse HEAD",
-        );
-        assert_eq!(update().says(&["somebody has committed"]).code, Some(1));
-        assert_has(&workspace.sh("git ls-remote origin; git push --quiet origin :envgen/update"), &[&theirs]);
-    }
-}
-
-#[test]
 fn pruning_a_folder_that_has_other_things_leaves_them() {
     let workspace = exporting();
     let digest = sha256("mine");

@@ -1,6 +1,8 @@
 //! The files that `envgen ci` writes, before the programs that know each language.
 
-use crate::support::{Workspace, assert_has};
+use std::process::Command;
+
+use crate::support::{Workspace, archive, assert_has};
 
 const INSTALL: &str = "echo '$x ${{ y }} << z >> \\u0041 \"é\"' `a`\ncat <<EOF\nEOF";
 
@@ -16,16 +18,25 @@ fn workspace() -> Workspace {
     workspace
 }
 
+/// The same, with maintenance branches and nightly pre-releases.
+fn with_more_events() -> Workspace {
+    let workspace = workspace();
+    workspace.edit("envgen.toml", "[ci]", "[ci]\nrelease-branches = ['release/*', 'v1.x']");
+    workspace.edit("images/app.toml", "secrets =", "on = ['tag', 'nightly'], secrets =");
+    workspace
+}
+
 #[test]
 #[ignore = "needs actionlint"]
 fn the_github_workflow_passes_actionlint() {
-    let workspace = workspace();
-    workspace.ok("ci github");
-    // The install command is the user's, and is not meant to please shellcheck.
-    workspace.tool("actionlint", &["-ignore", "SC2016|SC2006|SC2028|SC2046", ".github/workflows/envgen.yml"]).ok();
-    workspace
-        .tool("check-jsonschema", &["--builtin-schema", "vendor.github-workflows", ".github/workflows/envgen.yml"])
-        .ok();
+    for workspace in [workspace(), with_more_events()] {
+        workspace.ok("ci github");
+        // The install command is the user's, and is not meant to please shellcheck.
+        workspace.tool("actionlint", &["-ignore", "SC2016|SC2006|SC2028|SC2046", ".github/workflows/envgen.yml"]).ok();
+        workspace
+            .tool("check-jsonschema", &["--builtin-schema", "vendor.github-workflows", ".github/workflows/envgen.yml"])
+            .ok();
+    }
 }
 
 #[test]
@@ -38,7 +49,15 @@ fn the_circleci_file_passes_its_schema() {
     assert_has(&text, &["main-publish-app-gpu-amd64", "main-build-app-no-arm64"]);
     assert!(!text.contains("publish-app-no") && !text.contains("change-publish"));
     let pull_requests = text.split_once("  change:\n").unwrap().1.split_once("  main:\n").unwrap().0;
-    assert!(!pull_requests.contains("envgen-push"));
+    assert!(!pull_requests.contains("envgen-push") && !text.contains("nightly-publish"));
+
+    let workspace = with_more_events();
+    workspace.ok("ci circleci");
+    workspace.tool("check-jsonschema", &["--builtin-schema", "vendor.circle-ci", ".circleci/config.yml"]).ok();
+    let text = workspace.read(".circleci/config.yml");
+    let ignored = r#""ignore":["main","/release/[^/]*|v1[.]x/"]"#;
+    assert_has(&text, &["nightly-publish-app-gpu-amd64", "maintenance-test-app-gpu-amd64", ignored]);
+    assert!(!text.contains("maintenance-publish"));
 }
 
 #[test]
@@ -52,6 +71,61 @@ fn the_jenkinsfile_parses_and_keeps_the_users_text() {
     workspace.write("check.groovy", format!("new GroovyShell().parse(new File('Jenkinsfile').getText('UTF-8'))\nnew File('said').write({literal}, 'UTF-8')"));
     workspace.tool("groovy", &["--encoding=UTF-8", "check.groovy"]).ok();
     assert_eq!(workspace.read("said"), INSTALL);
+}
+
+#[test]
+#[ignore = "needs Groovy"]
+fn jenkins_gives_the_push_login_only_to_the_events_that_need_it() {
+    let runs = "[[BRANCH_NAME: 'main'], [BRANCH_NAME: 'v2', TAG_NAME: 'v2'], [BRANCH_NAME: 'release/1'], [BRANCH_NAME: 'v1_x'], \
+                [BRANCH_NAME: 'release/1', CHANGE_ID: '7'], [BRANCH_NAME: 'main', timer: ['cron']]]";
+    for (workspace, expected) in [
+        (workspace(), "main+ main+ pull-request pull-request pull-request nightly "),
+        (with_more_events(), "main+ main+ release-branch+ pull-request pull-request nightly+ "),
+    ] {
+        let text = workspace.ok("ci jenkins --stdout").stdout;
+        let head = text.split_once("properties(").unwrap().0;
+        let script = format!(
+            "{runs}.each {{ env ->\ndef currentBuild = [getBuildCauses: {{ env.timer ?: [] }}]\n{head}\nprint event + (mayPush ? '+ ' : ' ') }}"
+        );
+        assert_eq!(workspace.write("check.groovy", script).tool("groovy", &["check.groovy"]).ok().stdout, expected);
+    }
+}
+
+#[test]
+fn the_weekly_job_proposes_the_fixes_apart_from_the_rest_and_replaces_only_its_own_commits() {
+    let workspace = Workspace::new("packages.lib = '*'\napt.run = ['ssl']").with_path();
+    workspace.publish("bookworm", &archive::with_tools("ssl 1"));
+    workspace.recipe("lib", "").ok("lock");
+    workspace.recipe("lib", "[versions.1]\n[versions.2]").commit();
+    workspace.publish("bookworm-security", "ssl 2");
+    workspace.sh("git init --quiet --bare ../origin; git remote add origin ../origin");
+    workspace.program("envgen", &format!("exec '{}' \"$@\"", env!("CARGO_BIN_EXE_envgen")));
+    workspace.program("gh", "echo \"pull request $4\"; cat envgen-out/report");
+    let weekly = |service: &str| {
+        workspace.sh("git checkout --quiet --force --detach main");
+        let text = workspace.ok(&format!("ci {service} --stdout")).stdout;
+        let script = &text[text.rfind("mkdir -p envgen-out").unwrap()..text.find("exit \"$failed\"").unwrap() + 14];
+        let (envgen, mut sh) = (workspace.command(""), Command::new("sh"));
+        sh.args(["-ec", script]).current_dir(workspace.path("")).env_clear();
+        sh.envs(envgen.get_envs().filter_map(|(name, value)| Some((name, value?))));
+        workspace.finish(sh.envs((service == "github").then_some(("GITHUB_ACTIONS", "true"))))
+    };
+
+    let printed = weekly("github").ok().stdout;
+    let (fixes, rest) = printed.split_once("pull request envgen/update").unwrap();
+    assert_has(fixes, &["0 of", "files are gone", "pull request envgen/security", "ssl 1 -> 2", "rebuilds 0 of 1"]);
+    assert!(!fixes.contains("lib 1 -> 2") && rest.contains("lib 1 -> 2"), "{printed}");
+    for service in ["circleci", "jenkins"] {
+        weekly(service).ok();
+        let theirs = workspace.sh(
+            "git commit --quiet --allow-empty -m fix; git push --quiet origin HEAD:envgen/security :envgen/update; git rev-parse HEAD",
+        );
+        assert_eq!(weekly(service).says(&["somebody has committed to the branch envgen/security"]).code, Some(1));
+        let branches = workspace.sh("git ls-remote origin; git push --quiet origin :envgen/security");
+        assert_has(&branches, &[&theirs, "envgen/update"]);
+    }
+    workspace.server.remove("/debian/pool/ssl_1_all.deb");
+    assert_eq!(weekly("github").says(&["gone: debian:pool/ssl_1_all.deb"]).code, Some(1));
 }
 
 #[test]
@@ -75,4 +149,14 @@ fn only_the_main_branch_publishes_and_only_what_is_listed() {
     workspace
         .fails("ci publish --variant gpu --event main --release v1-dev", 1)
         .says(&["app:gpu-v1-dev could be that of another"]);
+    for (flags, why) in [
+        ("--event main --release backup", "the tag backup is no release, since it is not like v*"),
+        ("--event main --release v1-files", "could be that of another"),
+        ("--event nightly", "add \"nightly\" to `on`"),
+        ("--event release-branch", "only the main branch and tags publish"),
+    ] {
+        workspace.fails(&format!("ci publish --variant gpu {flags}"), 1).says(&[why]);
+    }
+    workspace.edit("envgen.toml", "[ci]", "[ci]\nrelease-branches = ['*']");
+    workspace.fails("ci github", 2).says(&["is no pattern of branches", "envgen.toml:3"]);
 }

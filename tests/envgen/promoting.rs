@@ -17,7 +17,7 @@ fn workspace(registry: &str) -> Workspace {
         path = "src"
         build.script = "echo $SRANDOM >result"
         install = "cp result $PREFIX"
-        publish = "echo shipped $(<result)""#,
+        publish = { run = "echo shipped $(<result)", on = ["main", "tag"] }"#,
     );
     workspace.env.extend([("ENVGEN_REGISTRY", registry.to_owned()), ("ENVGEN_ENGINE", "docker".to_owned())]);
     workspace.write("src/main", nonce()).write("src/one", "1").write("src/two", "2").ok("lock");

@@ -9,7 +9,7 @@ on_each_engine!(secrets_show_nowhere_and_end_with_envgen);
 
 fn workspace(registry: &Registry, engine: &str, publish: &str) -> Workspace {
     let mut workspace = Workspace::real(&format!(
-        "publish-variants = ['default']\n[project]\npath = 'src'\nbuild.script = 'cp main $PREFIX'\npublish = {publish}"
+        "publish-variants = ['default']\n[project]\npath = 'src'\nbuild.script = 'cp main $PREFIX'\npublish = {{ {publish}, on = ['main', 'tag'] }}"
     ));
     workspace.env.extend([
         ("ENVGEN_REGISTRY", registry.host.clone()),
@@ -24,7 +24,7 @@ fn workspace(registry: &Registry, engine: &str, publish: &str) -> Workspace {
 #[ignore = "needs an engine"]
 fn users_get_what_main_has_and_a_release_never_moves() {
     let (_turn, registry) = (turn("docker"), Registry::start(None));
-    let workspace = workspace(&registry, "docker", "'echo \"uploaded $(<main)\"; grep -v broken main'");
+    let workspace = workspace(&registry, "docker", "run = 'echo \"uploaded $(<main)\"; grep -v broken main'");
     let publish = |text: &str, flags: &str| workspace.write("src/main", text).run(&format!("ci publish {flags}"));
 
     let first = publish("A", "").ok().says(&["uploaded A"]).stdout;
@@ -51,7 +51,7 @@ fn secrets_show_nowhere_and_end_with_envgen(engine: &str) {
     let script = format!(
         "set -x; printf %s \"$TOKEN$KEY\" | wc -c; echo \"$KEY\"; [[ x != \"$TOKEN\" ]]; [[ -z $ENVGEN_RELEASE ]] || exec -a {word} sleep 900"
     );
-    let mut workspace = workspace(&registry, engine, &format!("{{ run = '{script}', secrets = ['TOKEN', 'KEY'] }}"));
+    let mut workspace = workspace(&registry, engine, &format!("run = '{script}', secrets = ['TOKEN', 'KEY']"));
     workspace.env.extend([("TOKEN", "hush'é-whisper".to_owned()), ("KEY", "mumble 1\nmurmur 2\n".to_owned())]);
     let shows_secret =
         |text: &str| ["hush", "whisper", "mumble", "murmur"].iter().any(|piece| text.replace('\\', "").contains(piece));

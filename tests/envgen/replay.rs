@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use crate::support::engine::{nonce, on_each_engine, ran};
-use crate::support::{Output, Registry, Workspace, repository};
+use crate::support::{Output, Registry, Workspace};
 
 on_each_engine!(the_pipeline_does_what_the_plan_says);
 
@@ -88,20 +88,10 @@ fn the_pipeline_does_what_the_plan_says(engine: &str) {
         path = "src"
         build.script = "cp main result"
         install = "cp result $PREFIX"
-        publish = { run = 'test "$TOKEN" = secret; sha256sum --check SHA256SUMS; grep . result', secrets = ["TOKEN"] }"#,
+        publish = { run = 'test "$TOKEN" = secret; sha256sum --check SHA256SUMS; grep . result', secrets = ["TOKEN"], on = ["main"] }"#,
     );
-    // Debian's own archive, with security updates of ours.
-    workspace
-        .edit("images/app.toml", "[base]", "[base]\nkeys = ['debian.asc', 'ours.asc']")
-        .write("ours.asc", workspace.key.public());
-    workspace.write("debian.asc", std::fs::read(repository().join("src/ecosystem/deb/keys/debian.asc")).unwrap());
-    workspace.publish("bookworm-security", "libours 1");
-    let security = format!("{}/debian-security", workspace.server.url);
-    workspace.env.extend([
-        ("ENVGEN_MIRROR_DEBIAN_SECURITY", security),
-        ("ENVGEN_ENGINE", engine.to_owned()),
-        ("TOKEN", "secret".to_owned()),
-    ]);
+    workspace.own_security_archive("libours 1");
+    workspace.env.extend([("ENVGEN_ENGINE", engine.to_owned()), ("TOKEN", "secret".to_owned())]);
     workspace.recipe("a", &format!("[build]\nscript = 'touch $PREFIX/a # {}'", nonce()));
     workspace.recipe("b", "dependencies.a = '*'\napt.run = ['libours']\n[build]\nscript = 'cp /libours $PREFIX'");
     workspace.write("envgen.toml", format!("registry = '{}'", registry.host)).write(".gitignore", "envgen-out");

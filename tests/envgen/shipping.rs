@@ -77,7 +77,7 @@ sys.exit(S(V.V1_6).validate_str(open('sbom.json').read()))";
         let output = workspace.ok(&format!("sbom --target {stage}"));
         workspace.write("sbom.json", &output.stdout).tool(&python, &["-c", validate]).ok();
         let sbom = output.json();
-        let components = sbom["components"].as_array().unwrap().iter();
+        let components = sbom["components"].as_array().unwrap().iter().filter(|item| item["type"] == "library");
         let listed: BTreeSet<String> =
             components.map(|item| format!("{} {}", item["name"], item["version"]).replace('"', "")).collect();
         let found: BTreeSet<String> = workspace.inside(stage, inventory).lines().map(str::to_owned).collect();

@@ -3,6 +3,7 @@
 //! A tag is written only after every blob that it refers to, and an image is used only if its configuration, which is
 //! checked by digest, names the full key. So a push that is cut off or raced leaves nothing wrong behind.
 
+mod artifact;
 mod directory;
 mod docker_archive;
 mod export;
@@ -21,11 +22,12 @@ use fs_err as fs;
 use log::debug;
 use serde_json::json;
 
+pub use self::artifact::artifact;
 use self::directory::DirectoryStore;
 pub use self::export::{Export, Format};
 pub use self::layout::LocalImage;
 use self::registry::Registry;
-pub use self::tag::{CACHE, CacheTag};
+pub use self::tag::{CACHE, CacheTag, Suffix};
 use crate::ecosystem::oci::{CONFIG, Descriptor, Manifest, key_of, with_key};
 use crate::host::cache::Cache;
 use crate::host::parallel::for_each;
@@ -84,6 +86,10 @@ pub struct Found {
 }
 
 impl Found {
+    pub fn key(&self) -> Digest {
+        self.tag.key
+    }
+
     pub fn digest(&self) -> Digest {
         Digest::of(&self.bytes)
     }
@@ -218,6 +224,16 @@ impl<'a> Stores<'a> {
     pub fn key(&self, tag: &CacheTag) -> Result<Option<Digest>> {
         let manifest = self.registry()?.manifest(tag)?.and_then(|bytes| serde_json::from_slice(&bytes).ok());
         manifest.map_or(Ok(None), |manifest| self.key_of(tag, &manifest))
+    }
+
+    /// Whatever the registry has under the tag, if that is whole and carries a key.
+    pub fn find_any(&self, tag: &CacheTag) -> Result<Option<Found>> {
+        self.key(tag)?.map_or(Ok(None), |key| self.find(&CacheTag { key, ..tag.clone() }))
+    }
+
+    /// That of a blob which the registry has in a repository.
+    pub fn size(&self, repository: &str, blob: Digest) -> Result<Option<u64>> {
+        self.registry()?.size(repository, blob)
     }
 
     fn key_of(&self, tag: &CacheTag, Manifest { config, .. }: &Manifest) -> Result<Option<Digest>> {

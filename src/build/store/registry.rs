@@ -140,6 +140,10 @@ impl<'a> Registry<'a> {
         }
     }
 
+    pub fn size(&self, repository: &str, blob: Digest) -> Result<Option<u64>> {
+        self.read(repository, || self.session.blob_size(&self.fetcher.http, repository, blob))
+    }
+
     fn head(&self, CacheTag { repository, tag, .. }: &CacheTag) -> Result<Option<Option<Digest>>> {
         self.read(repository, || self.session.manifest_digest(&self.fetcher.http, repository, tag))
     }

@@ -3,7 +3,6 @@
 use std::fmt;
 
 use crate::derivation::Stage;
-use crate::resolve::LockedVariant;
 use crate::types::digest::Digest;
 use crate::types::name::Name;
 use crate::types::namespace::tag_safe;
@@ -18,6 +17,26 @@ pub struct CacheTag {
     pub repository: String,
     pub tag: String,
     pub key: Digest,
+}
+
+/// What a published tag has, if that is not `runtime`.
+#[derive(Clone, Copy)]
+pub enum Suffix {
+    Dev,
+    Files,
+    Inputs,
+}
+
+impl Suffix {
+    pub const ALL: [Self; 3] = [Self::Dev, Self::Files, Self::Inputs];
+
+    pub fn word(self) -> &'static str {
+        match self {
+            Self::Dev => "dev",
+            Self::Files => "files",
+            Self::Inputs => "inputs",
+        }
+    }
 }
 
 impl CacheTag {
@@ -57,7 +76,7 @@ impl CacheTag {
         Self::by_key(repository, "probe", Digest::of(""))
     }
 
-    /// An empty image here says that a step has been done: `compiled` or `shipped`.
+    /// An empty image here says that a step has been done: `compiled`, `shipped` or `audited`.
     pub fn done(step: &str, key: Digest) -> Self {
         Self::by_key(CACHE, step, key)
     }
@@ -67,17 +86,16 @@ impl CacheTag {
         Self { key, ..Self::by_key(CACHE, "published", Digest::of_document(&(job, release))) }
     }
 
-    /// For people: `VARIANT[-RELEASE][-dev][-arm64]`.
+    /// For people: `VARIANT[-RELEASE][-SUFFIX][-arm64]`.
     pub fn published(
-        image: &Name,
-        variant: LockedVariant<'_>,
+        (image, variant, platform): (&Name, &Name, Platform),
         release: Option<&str>,
-        stage: &Stage,
+        suffix: Option<Suffix>,
         key: Digest,
     ) -> Self {
         let release = release.map(|release| tag_safe(release).chars().take(48).collect::<String>());
-        let arch = (variant.platform != Platform::Amd64).then(|| variant.platform.arch());
-        let parts = [Some(&**variant.name), release.as_deref(), (*stage == Stage::Dev).then_some("dev"), arch];
+        let arch = (platform != Platform::Amd64).then(|| platform.arch());
+        let parts = [Some(&**variant), release.as_deref(), suffix.map(Suffix::word), arch];
         Self { repository: image.to_string(), tag: parts.into_iter().flatten().collect::<Vec<_>>().join("-"), key }
     }
 

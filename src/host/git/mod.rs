@@ -1,6 +1,7 @@
 //! Questions to the machine's git about the checkout that a workspace is in.
 
 mod blobs;
+mod checkout;
 mod objects;
 mod revision;
 
@@ -8,6 +9,7 @@ use std::borrow::Cow;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+pub use self::checkout::{check_out, edits, head};
 pub use self::revision::Revision;
 use crate::host::parallel::join;
 use crate::host::process::Logged as _;
@@ -81,10 +83,7 @@ pub fn tags_of_checkout(folder: &Path) -> Result<Vec<String>> {
     }
     // Before the first commit, git knows no HEAD.
     let tags = tags(folder, "HEAD").unwrap_or_default();
-    // A rendered Dockerfile has the version in it, so tagging a commit changes that.
-    let status = ["--no-optional-locks", "status", "--porcelain", "--untracked-files=no"];
-    let changes = || line(folder, &[&status[..], &[":/", ":!Dockerfile", ":!Dockerfile.*"]].concat());
-    Ok(if tags.is_empty() || changes()?.is_empty() { tags } else { Vec::new() })
+    Ok(if tags.is_empty() || edits(folder, false)?.is_empty() { tags } else { Vec::new() })
 }
 
 pub fn is_checkout(folder: &Path) -> bool {

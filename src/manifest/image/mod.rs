@@ -1,16 +1,18 @@
 //! `images/NAME.toml`.
 
 mod family;
+mod publish;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub use self::publish::{On, Publish};
 use crate::ecosystem::abi_policy::AbiPolicy;
 use crate::ecosystem::distro::Distro;
 use crate::manifest::script::Script;
-use crate::manifest::shorthand::{OneOrMore, ValueOrTable};
+use crate::manifest::shorthand::OneOrMore;
 use crate::manifest::spec::{Build, Conditional, Repository, Source, TestSuite};
 use crate::manifest::toolchain::Toolchain;
 use crate::types::condition::Scalar;
@@ -230,31 +232,6 @@ pub struct Artifacts {
 impl Default for Artifacts {
     fn default() -> Self {
         Self { bundle: BTreeSet::from(["*".to_owned()]), system: BTreeSet::new(), smoke: None }
-    }
-}
-
-/// `"command"`, or `{ run = "command", secrets = ["TOKEN"] }`.
-#[derive(Debug, Deserialize, JsonSchema)]
-#[serde(from = "ValueOrTable<Script, PublishTable>")]
-pub struct Publish {
-    pub run: Script,
-    pub secrets: BTreeSet<Variable>,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-struct PublishTable {
-    run: Script,
-    #[serde(default)]
-    secrets: BTreeSet<Variable>,
-}
-
-impl From<ValueOrTable<Script, PublishTable>> for Publish {
-    fn from(written: ValueOrTable<Script, PublishTable>) -> Self {
-        match written {
-            ValueOrTable::Value(run) => Self { run, secrets: BTreeSet::new() },
-            ValueOrTable::Table(PublishTable { run, secrets }) => Self { run, secrets },
-        }
     }
 }
 

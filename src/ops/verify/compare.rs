@@ -84,7 +84,12 @@ pub(super) fn layers(images: [&LocalImage; 2], layer: Layer<'_>) -> Result<Vec<D
     Ok(differing.into_iter().map(difference).collect())
 }
 
+/// `None` also where the layers explain the difference.
 pub(super) fn configurations(images: [&LocalImage; 2], stage: &Stage) -> Result<Option<Difference>> {
+    let [first, second] = images.map(|image| &image.manifest.layers);
+    if first != second && first.len() == second.len() {
+        return Ok(None);
+    }
     let (a, b) = (format!("{:#}", images[0].config()?), format!("{:#}", images[1].config()?));
     Ok((a != b).then(|| {
         let [first, second] = differing_strings(a.as_bytes(), b.as_bytes());

@@ -1,6 +1,7 @@
 //! `verify`.
 
 mod compare;
+mod release;
 
 use std::collections::BTreeSet;
 
@@ -8,6 +9,7 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 use serde::Serialize;
 
+pub use self::release::release;
 use crate::build::GlobalContext;
 use crate::build::builder::{Builder, Settings};
 use crate::build::store::LocalImage;
@@ -16,6 +18,7 @@ use crate::derivation::Stage;
 use crate::derivation::Stages;
 use crate::host::tree;
 use crate::inspect::host_leaks::{Needle, needles};
+use crate::types::digest::Digest;
 use crate::types::error::Result;
 use crate::types::name::Name;
 
@@ -27,6 +30,18 @@ pub struct Report {
     pub differences: Vec<Difference>,
     #[serde(rename = "traces")]
     pub host_leaks: Vec<HostLeak>,
+}
+
+impl Report {
+    fn new(engine: String) -> Self {
+        Self { reproducible: true, engine, images: Vec::new(), differences: Vec::new(), host_leaks: Vec::new() }
+    }
+
+    fn add(&mut self, stage: &Stage, digests: [Digest; 2]) {
+        let [first, second] = digests.map(|digest| format!("sha256:{digest}"));
+        self.reproducible &= first == second;
+        self.images.push(Pair { stage: stage.to_string(), first, second });
+    }
 }
 
 #[derive(Serialize)]
@@ -119,13 +134,9 @@ pub fn verify(
     let (kernel, host) = builder.identify()?;
     let needles = needles(&kernel, &host, BTreeSet::from([began, today()]));
 
-    let engine = builder.describe_engine();
-    let mut report =
-        Report { reproducible: false, engine, images: Vec::new(), differences: Vec::new(), host_leaks: Vec::new() };
-    let mut seen = BTreeSet::new();
+    let (mut report, mut seen) = (Report::new(builder.describe_engine()), BTreeSet::new());
     for (stage, (first, second)) in pairs {
-        let [a, b] = [first, second].map(|image| format!("sha256:{}", image.digest()));
-        report.images.push(Pair { stage: stage.to_string(), first: a, second: b });
+        report.add(stage, [first.digest(), second.digest()]);
         for (index, (a, b)) in first.manifest.layers.iter().zip(&second.manifest.layers).enumerate() {
             let layer = Layer { stages: &unit.stages, stage, index };
             if seen.insert((a.digest, b.digest)) {
@@ -133,13 +144,9 @@ pub fn verify(
                 report.differences.extend(compare::layers([first, second], layer)?);
             }
         }
-        if first.manifest.layers == second.manifest.layers
-            || first.manifest.layers.len() != second.manifest.layers.len()
-        {
-            report.differences.extend(compare::configurations([first, second], stage)?);
-        }
+        report.differences.extend(compare::configurations([first, second], stage)?);
     }
-    report.reproducible = report.host_leaks.is_empty() && report.images.iter().all(|pair| pair.first == pair.second);
+    report.reproducible &= report.host_leaks.is_empty();
     Ok(report)
 }
 

@@ -5,11 +5,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::manifest::settings::{Ci, Runner, Service};
+use crate::manifest::settings::{Branches, Ci, Runner, Service};
 use crate::plan::Job;
 use crate::render::handlebars;
 use crate::types::digest::{Digest, to_label};
-use crate::types::error::{Error, Result};
+use crate::types::error::{Error, Result, list};
 use crate::types::name::Variable;
 use crate::types::platform::Platform;
 
@@ -25,6 +25,7 @@ pub struct Variant {
     pub test: Option<Runner>,
     pub nightly: Option<Runner>,
     pub publish: bool,
+    pub publish_nightly: bool,
     pub secrets: BTreeSet<Variable>,
 }
 
@@ -96,11 +97,21 @@ pub fn render(service: Service, settings: &Ci, folder: &str, variants: &[Variant
         variants.iter().map(|variant| (variant.job.platform, variant.job.runner)).collect();
     let secrets: BTreeSet<&Variable> =
         variants.iter().filter(|variant| variant.publish).flat_map(|variant| &variant.secrets).collect();
+    let publishes_nightly = variants.iter().any(|variant| variant.publish_nightly);
+    let branches =
+        [&*settings.main_branch].into_iter().chain(settings.release_branches.iter().map(|pattern| &**pattern));
 
     let data = json!({
         "mark": format!("{MARK} {}`: edit envgen.toml, not this file.", service.name()),
         "install": service.quote(settings.install.as_deref().map_or("envgen --version", str::trim_end)),
         "branch": settings.main_branch,
+        "release_branches": settings.release_branches,
+        "release_regex": release_regex(settings),
+        "trusted": format!("{} and tags", list(branches)),
+        "publishes_nightly": publishes_nightly,
+        "may_push": if publishes_nightly { "github.event_name != 'pull_request'" } else { "github.event_name == 'push'" },
+        "workflows": workflows(settings),
+        "weekly": Vec::from_iter(include_str!("weekly.sh").lines().skip(1)),
         "folder": (!folder.is_empty()).then(|| service.quote(folder)),
         "runners": used.iter().map(runner).collect::<BTreeMap<String, Value>>(),
         "runner_table": service.quote(&json!(table).to_string()),
@@ -114,6 +125,31 @@ pub fn render(service: Service, settings: &Ci, folder: &str, variants: &[Variant
     })?;
     let (head, body) = text.split_once('\n').unwrap_or_default();
     Ok(format!("{head}{}\n{body}", checksum(head, body)))
+}
+
+fn release_regex(settings: &Ci) -> String {
+    Vec::from_iter(settings.release_branches.iter().map(Branches::regex)).join("|")
+}
+
+/// CircleCI's, but for those with a schedule. Each branch gets one of them.
+fn workflows(settings: &Ci) -> Vec<Value> {
+    let workflow = |name: &str, event: &str, context: &str, filters: Value| json!({ "name": name, "event": event, "context": context, "filters": filters.to_string() });
+    let main = settings.main_branch.to_string();
+    let releases = (!settings.release_branches.is_empty()).then(|| format!("/{}/", release_regex(settings)));
+    let others = json!({ "branches": { "ignore": Vec::from_iter([&main].into_iter().chain(&releases)) } });
+    let mut workflows = vec![
+        workflow("change", "pull-request", "envgen-pull", others),
+        workflow("main", "main", "envgen-push", json!({ "branches": { "only": main }, "tags": { "only": "/.*/" } })),
+    ];
+    workflows.extend(releases.map(|only| {
+        workflow(
+            "maintenance",
+            "release-branch",
+            "envgen-push",
+            json!({ "branches": { "only": only, "ignore": main } }),
+        )
+    }));
+    workflows
 }
 
 /// It ends the first line, and covers the rest of the file.

@@ -16,6 +16,7 @@ use crate::ecosystem::python::Wheel;
 use crate::lockfile::{Owner, Role};
 use crate::resolve::environment::Package;
 use crate::resolve::{CondaEnvironment, LockedVariant, PinnedSource};
+use crate::types::diff::few;
 use crate::types::digest::Digest;
 use crate::types::error::{Error, Result};
 use crate::types::name::Name;
@@ -130,8 +131,8 @@ fn embedded<'a>(variant: LockedVariant<'a>, package: &Package) -> Vec<&'a Deb> {
 
 pub struct Sbom {
     pub document: Value,
-    /// The `.deb` packages whose source package the lock does not have.
-    pub guessed: Vec<String>,
+    /// Names the `.deb` packages whose source package the lock does not have.
+    pub warning: Option<String>,
 }
 
 pub fn cyclonedx(image: &Name, stages: &Stages<'_>, stage: &Stage) -> Result<Sbom> {
@@ -213,6 +214,11 @@ pub fn cyclonedx(image: &Name, stages: &Stages<'_>, stage: &Stage) -> Result<Sbo
         "components": components,
         "dependencies": edges.iter().map(|(from, to)| json!({ "ref": from, "dependsOn": to })).collect::<Vec<_>>(),
     });
-    let guessed = all_debs.values().filter(|deb| deb.source.is_none()).map(|deb| deb.name.clone()).collect();
-    Ok(Sbom { document, guessed })
+    let warning = few(all_debs.values().filter(|deb| deb.source.is_none()).map(|deb| &deb.name)).map(|names| {
+        format!(
+            "the lock does not name the source packages of {names}, so a scanner may miss their advisories: \
+             run `envgen update {image} --security`"
+        )
+    });
+    Ok(Sbom { document, warning })
 }

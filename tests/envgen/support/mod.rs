@@ -86,6 +86,15 @@ impl Workspace {
         archive::publish(&self.server, &self.key, suite, packages, "");
     }
 
+    /// Gives the real Debian a security archive that has only these packages.
+    pub fn own_security_archive(&mut self, packages: &str) {
+        self.edit("images/app.toml", "[base]", "[base]\nkeys = ['debian.asc', 'ours.asc']");
+        self.write("ours.asc", self.key.public());
+        self.write("debian.asc", fs::read(repository().join("src/ecosystem/deb/keys/debian.asc")).unwrap());
+        self.publish("bookworm-security", packages);
+        self.env.insert("ENVGEN_MIRROR_DEBIAN_SECURITY", format!("{}/debian-security", self.server.url));
+    }
+
     /// The mock of conda-forge has the toolkits and these packages.
     pub fn channel(&self, packages: &str) -> &Self {
         channel::publish(&self.server, &channel::with_toolkits(packages));
