@@ -9,6 +9,10 @@ use crate::support::archive::{gzip, tar};
 use crate::support::engine::turn;
 use crate::support::{Registry, Server, Workspace, assert_has, repository, sha256};
 
+const GIT: &str = r#"git() {
+    command git -c user.name=test -c user.email=test@example.org -c commit.gpgSign=false -c tag.gpgSign=false "$@"
+}"#;
+
 /// Does what a page of `docs` tells its reader to do. Each fenced block is a step:
 ///
 /// - `console` has commands after `$ `. Each must print the lines under it, in that order; `...` is any text. It must
@@ -191,14 +195,41 @@ fn a_hand_written_dockerfile_gives_way_to_one_that_plain_docker_builds() {
 fn the_jobs_of_a_new_pipeline_fill_the_registry() {
     let (_turn, workspace, registry) = (turn("docker"), after_the_tutorial(), Registry::start(None));
     workspace.commit();
-    let git = r#"git() { command git -c user.name=test -c user.email=test@example.org -c commit.gpgSign=false "$@"; }"#;
-    Reader::open(&workspace, "guides/set-up-ci.md", &[("ghcr.io/team", &registry.host)]).with_function(git).finish();
+    Reader::open(&workspace, "guides/set-up-ci.md", &[("ghcr.io/team", &registry.host)]).with_function(GIT).finish();
 
     let tags = registry.tags("envgen-cache").join(" ");
     assert_has(&tags, &[&format!("pkg-zlib-{}", &key_of(&workspace, "zlib")[..16]), "dev-", "passed-unit-"]);
     let workflow = workspace.sh("git show HEAD:.github/workflows/envgen.yml");
     assert_has(&workflow, &["cargo install --locked --git", "envgen ci build", "envgen ci test"]);
     assert_has(&workspace.ok("plan --registry").stdout, &["0 packages, 0 environments, 1 project and 1 suite"]);
+}
+
+#[test]
+#[ignore = "needs an engine and oras"]
+fn a_tag_becomes_a_release_that_oras_fetches_and_that_is_built_again() {
+    let (_turn, workspace, registry) = (turn("docker"), after_the_tutorial(), Registry::start(None));
+    workspace.commit();
+    let stand_ins = [("ghcr.io/team", &*registry.host)];
+    Reader::open(&workspace, "guides/set-up-ci.md", &stand_ins).with_function(GIT).through("Write the pipeline");
+    let oras = r#"oras() { command oras "$@" --plain-http; }"#;
+    Reader::open(&workspace, "guides/cut-a-release.md", &stand_ins).with_function(GIT).with_function(oras).finish();
+    assert_eq!(workspace.sh("tar -xf dist/*.tar.gz -C dist; dist/*/bin/hello"), "zlib 1.3.1");
+}
+
+#[test]
+#[ignore = "needs an engine"]
+fn the_fixes_of_debians_own_archive_are_taken_and_then_folded_in() {
+    let (_turn, mut workspace) = (turn("docker"), after_the_tutorial());
+    workspace.own_security_archive("");
+    workspace.ok("update --debs");
+    workspace.commit();
+    workspace.env.remove("ENVGEN_MIRROR_DEBIAN_SECURITY");
+    let (zlib, mut reader) = (key_of(&workspace, "zlib"), Reader::open(&workspace, "guides/stay-patched.md", &[]));
+    reader.through("Scan the rest");
+    assert_eq!(key_of(&workspace, "zlib"), zlib);
+    assert_has(&workspace.read("sbom.json"), &["cpe:2.3:a:zlib:zlib:1.3.1:"]);
+    reader.finish();
+    assert!(!workspace.read("lockfiles/app.lock").contains("graft"));
 }
 
 #[test]
