@@ -13,8 +13,8 @@ pub fn run(gctx: &GlobalContext<'_>, args: &UpdateArgs) -> Result<Answer> {
     let (images, &UpdateArgs { debs, recipes, security, check, dry_run, .. }) =
         (selected(gctx.workspace, image, args.all)?, args);
     // What a stale lock lacks would be taken for fixes.
-    for image in images.iter().filter(|_| check) {
-        ops::lock::fresh(gctx.workspace, image)?;
+    if check {
+        images.iter().try_for_each(|image| ops::lock::fresh(gctx.workspace, image).map(drop))?;
     }
     let options = ops::update::Options { names, debs, recipes, security, dry_run: dry_run || check };
     let reports = ops::update::update(gctx, &images, &options)?;

@@ -20,6 +20,11 @@ pub struct Download {
 }
 
 impl Download {
+    /// Whether it is of a package registry or a base image. Any other file may be private, and so may its URL.
+    pub fn is_from_registry(&self) -> bool {
+        self.locations.iter().any(|location| matches!(location, Location::Registry(..) | Location::Blob(..)))
+    }
+
     pub fn of_blob(image: &Reference, blob: &Descriptor) -> Self {
         Self { sha256: blob.digest, locations: vec![Location::Blob(image.clone().into(), blob.digest)], snapshot: None }
     }

@@ -69,6 +69,7 @@ fn unite(mut ours: Lock, theirs: Lock) -> Lock {
     let in_both = &names(&ours) & &names(&theirs);
     // A security fix that one side has taken is no disagreement.
     let fixes: BTreeSet<Digest> = ours.grafts().chain(theirs.grafts()).flat_map(|set| set.waves.concat()).collect();
+    let has_same_fixes = ours.grafts().eq(theirs.grafts());
     let stays = |digest: &Digest, name: &String| fixes.contains(digest) || !in_both.contains(name);
     ours.debs.retain(|digest, deb| theirs.debs.contains_key(digest) || stays(digest, &deb.name));
     ours.debs.extend(theirs.debs.into_iter().filter(|(digest, deb)| stays(digest, &deb.name)));
@@ -107,6 +108,9 @@ fn unite(mut ours: Lock, theirs: Lock) -> Lock {
 
     // A set that has lost a file above is solved again, preferring the files that are left.
     keep_both(&mut ours.deb_sets, theirs.deb_sets);
+    if !has_same_fixes {
+        ours.deb_sets.values_mut().filter(|set| set.question.graft).for_each(|set| set.checksum = None);
+    }
     unite_sets(&mut ours.wheel_sets, theirs.wheel_sets, |set| &mut set.wheels, |wheel| &wheel.name);
     unite_sets(&mut ours.conda_sets, theirs.conda_sets, |set| &mut set.packages, |package| &package.name);
     match (&mut ours.format_1, theirs.format_1) {

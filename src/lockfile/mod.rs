@@ -6,6 +6,7 @@
 mod conda;
 mod diff;
 mod files;
+mod grafts;
 mod merge;
 mod migration;
 mod moves;

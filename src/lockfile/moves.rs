@@ -5,6 +5,7 @@ use std::fmt;
 
 use serde::Serialize;
 
+use super::grafts::Fix;
 use super::{Group, Lock, Role};
 use crate::ecosystem::deb::Deb;
 use crate::types::error::list;
@@ -22,17 +23,15 @@ pub struct Move {
 enum Place<'a> {
     Anywhere,
     Prefix(Role),
-    /// Wherever this version of a `.deb` is shipped, or else its security fix.
-    Shipped(&'a str),
+    /// In the graft of this ID.
+    Graft(&'a str),
 }
 
 type Pin<'a> = (String, Place<'a>);
 
 /// The base images and the recipes come before what the solvers have chosen.
 pub fn moves<'a>(old: &'a Lock, new: &'a Lock) -> Vec<Move> {
-    // A fix that has been folded in shows as the move of the package under it.
-    let mut fixable = BTreeSet::from_iter(old.fixes().into_keys().chain(new.fixes().into_keys()));
-    fixable.retain(|&(name, version)| has(new, name, version));
+    let fixes = [old.fixes(), new.fixes()];
     let mut pins: BTreeMap<_, [BTreeSet<Pin<'a>>; 2]> = BTreeMap::new();
     for (side, (lock, other)) in [(old, new), (new, old)].into_iter().enumerate() {
         let mut add = |kind: &'static str, name: &str, version: String, place: Place<'a>| {
@@ -61,16 +60,16 @@ pub fn moves<'a>(old: &'a Lock, new: &'a Lock) -> Vec<Move> {
                 add("conda", &package.name, package.version.clone(), Place::Prefix(role));
             }
         }
-        let fixes = lock.fixes();
+        let own: BTreeSet<_> = fixes[side].iter().map(|fix| fix.new.sha256).collect();
         for set in lock.deb_sets.values() {
-            let is_fix = |deb: &Deb| set.question.graft && fixes.values().any(|fix| fix.sha256 == deb.sha256);
-            for deb in lock.debs_of(set).filter(|deb| !is_fix(deb)) {
+            for deb in lock.debs_of(set).filter(|deb| !set.question.graft || !own.contains(&deb.sha256)) {
                 add("deb", &deb.name, deb.version.clone(), Place::Anywhere);
             }
         }
-        for &(name, version) in fixable.iter().filter(|(name, version)| has(lock, name, version)) {
-            let shipped = fixes.get(&(name, version)).map_or(version, |fix| &fix.version);
-            add("deb", name, shipped.to_owned(), Place::Shipped(version));
+        // A fix that has been folded in shows as the move of the package under it.
+        let [here, later] = [lock, new].map(|lock| BTreeSet::from_iter(lock.all_debs().map(Deb::id)));
+        for fix in fixes.iter().flatten().filter(|fix| here.contains(&fix.old.id()) && later.contains(&fix.old.id())) {
+            add("deb", &fix.old.name, in_its_place(lock, &fixes[side], fix).version.clone(), Place::Graft(fix.graft));
         }
     }
     let only_in = |a: &BTreeSet<Pin<'a>>, b: &BTreeSet<Pin<'a>>| {
@@ -83,8 +82,11 @@ pub fn moves<'a>(old: &'a Lock, new: &'a Lock) -> Vec<Move> {
     moved.collect()
 }
 
-fn has(lock: &Lock, name: &str, version: &str) -> bool {
-    lock.all_debs().any(|deb| deb.name == name && deb.version == version)
+/// What a lock with these `fixes` has where the other lock, or itself, has this one. A graft is renamed with the set under it.
+fn in_its_place<'a>(lock: &Lock, fixes: &[Fix<'a>], fix: &Fix<'a>) -> &'a Deb {
+    let is_renamed = !lock.deb_sets.contains_key(fix.graft);
+    let mut alike = fixes.iter().filter(|own| (&own.old.name, &own.old.version) == (&fix.old.name, &fix.old.version));
+    alike.find(|own| own.graft == fix.graft || is_renamed).map_or(fix.old, |own| own.new)
 }
 
 impl fmt::Display for Move {

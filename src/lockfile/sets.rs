@@ -163,28 +163,6 @@ impl Lock {
         installed
     }
 
-    /// The sets of security fixes that have any.
-    pub fn grafts(&self) -> impl Iterator<Item = &DebSet> {
-        self.deb_sets.values().filter(|set| set.question.graft && !set.waves.is_empty())
-    }
-
-    /// Each security fix, by the name and the version that it replaces.
-    pub fn fixes(&self) -> BTreeMap<(&str, &str), &Deb> {
-        let mut fixes = BTreeMap::new();
-        for set in self.grafts() {
-            let under = set.question.parent.as_ref().map(|id| self.installed(id)).unwrap_or_default();
-            fixes.extend(
-                self.debs_of(set).filter_map(|fix| Some(((&*fix.name, &*under.get(&*fix.name)?.version), fix))),
-            );
-        }
-        fixes
-    }
-
-    /// The set that a graft is on, or else the set itself.
-    pub fn ungrafted<'a>(&'a self, id: &'a String) -> &'a String {
-        self.chain(id).find(|(_, set)| !set.question.graft).map_or(id, |(id, _)| id)
-    }
-
     pub fn wheel_set(&self, id: Option<&String>) -> Option<&WheelSet> {
         self.wheel_sets.get(id?)
     }

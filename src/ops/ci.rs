@@ -145,8 +145,8 @@ impl Pipeline<'_> {
         let otherwise = "the compiled project is not kept, so later runs compile it again";
         if builder.find(&Stage::Compiled)?.is_none() && self.pushes_sources(builder.unit, otherwise)? {
             // A variant has one compiler cache in the registry, which pull requests need to be that of the main branch.
-            match self.event {
-                Event::Main => builder.push_compiled()?,
+            match self.trigger() {
+                Some(Trigger::Main) => builder.push_compiled()?,
                 _ => builder.store(Place::Registry, &Stage::Compiled)?,
             };
         }
@@ -248,6 +248,7 @@ impl Pipeline<'_> {
             needed.extend((todo.publish || !todo.suites.is_empty()).then(|| unit.cache_tag(&Stage::Compiled)));
         }
         needed.extend((!todo.suites.is_empty()).then(|| unit.cache_tag(&Stage::Build)));
+        needed.extend(todo.publish.then(|| unit.cache_tag(&Stage::Dev)));
         needed.extend(todo.publishes_project.then(|| unit.cache_tag(&Stage::Runtime)));
         self.hand_over_only(&needed)
     }
@@ -258,6 +259,9 @@ impl Pipeline<'_> {
         // Else the engine builds it on the way to the project.
         if has(Stage::Dev) && (unit.stages.sdk() != Stage::Dev || todo.stages.last() == Some(&Stage::Dev)) {
             builder.image(&Stage::Dev)?;
+        }
+        if todo.publish && !self.pushes() {
+            builder.store(Place::Directory, &Stage::Dev)?;
         }
         let ships = todo.ship || todo.publishes_project || has(Stage::Compiled);
         if has_project && (ships || has(Stage::Build)) {

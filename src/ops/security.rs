@@ -9,7 +9,7 @@ use crate::build::GlobalContext;
 use crate::lockfile::{Owner, PinnedFile, moves};
 use crate::manifest::image::Image;
 use crate::resolve::environment::SourceKind;
-use crate::resolve::{Locked, Names, Upgrade};
+use crate::resolve::{Locked, Upgrade};
 use crate::types::error::Result;
 
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -27,7 +27,7 @@ impl Pin {
 
 /// The names of the `.deb` packages that have a fix which the lock lacks.
 pub fn pending(gctx: &GlobalContext<'_>, image: &Image, locked: &Locked) -> Result<BTreeSet<String>> {
-    let upgrade = Upgrade { security: Names::All, ..Upgrade::default() };
+    let upgrade = Upgrade { security: true, ..Upgrade::default() };
     let fixed = lock::resolve(gctx, image, &mut locked.lock.clone(), &upgrade)?;
     let moved = moves(&locked.lock, &fixed.lock).into_iter().map(|moved| moved.name);
     Ok(moved.chain(fixed.held.into_keys().map(|(name, _)| name)).collect())

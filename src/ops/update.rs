@@ -121,11 +121,13 @@ fn builds(variants: &Variants<'_>) -> BTreeSet<String> {
 }
 
 fn check_names(locks: &[Lock], options: &Options<'_>) -> Result<()> {
+    if let (true, [name, ..]) = (options.security, options.names) {
+        return Err(Error::invalid(format!("there is no image `{name}`, and --security takes all fixes or none"))
+            .help("leave the name out"));
+    }
     let packages = locks.iter().flat_map(Lock::packages).map(|(name, _)| ("package", &**name));
     let pinned = packages.chain(locks.iter().flat_map(Lock::solved).map(|(kind, name, _)| (kind, name)));
-    let fixable = locks.iter().flat_map(Lock::all_debs).filter(|_| options.security);
-    let pinned = pinned.chain(fixable.map(|deb| ("deb", &*deb.name)));
-    let (words, wanted) = match (options.debs || options.security, options.recipes) {
+    let (words, wanted) = match (options.debs, options.recipes) {
         (true, false) => (".deb", Some("deb")),
         (false, true) => ("package", Some("package")),
         _ => ("package, wheel, conda package or .deb", None),
@@ -153,7 +155,8 @@ fn upgrade(old: &Lock, options: &Options<'_>) -> Upgrade {
         debs: all_if(options.debs || no_flag),
         wheels: all_if(no_flag),
         conda: all_if(no_flag),
-        security: all_if(options.security),
+        // No solver moves what a base image has installed.
+        security: options.security || all_if(options.debs || no_flag).is_all() && !old.bases.is_empty(),
         source_packages: true,
     };
     let solved = old.solved();
@@ -172,8 +175,6 @@ fn upgrade(old: &Lock, options: &Options<'_>) -> Upgrade {
             upgrade.conda.insert(name);
         } else if no_flag || options.debs {
             upgrade.debs.insert(name);
-        } else if options.security {
-            upgrade.security.insert(name);
         }
         if options.recipes || no_flag {
             upgrade.recipes.insert(name);

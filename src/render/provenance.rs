@@ -47,8 +47,12 @@ pub fn statement(image: &Name, variant: LockedVariant<'_>, info: &BuildInfo, sub
     let source = info.commit.iter().map(|commit| json!({ "name": "source", "digest": { "gitCommit": commit } }));
     let mut dependencies = Vec::from_iter(source.chain([resource("lock", info.lock), resource("dev", info.dev)]));
     for download in variant.downloads() {
-        dependencies
-            .extend(download.locations.first().map(|location| resource(&location.to_string(), download.sha256)));
+        let mut input = json!({ "digest": { "sha256": download.sha256 } });
+        // The lock has the other locations, which may be private.
+        if let Some(location) = download.locations.iter().find(|location| location.registry().is_some()) {
+            input["name"] = json!(location);
+        }
+        dependencies.push(input);
     }
     json!({
         "_type": "https://in-toto.io/Statement/v1",

@@ -69,20 +69,20 @@ pub fn lock(
     upgrade: &Upgrade,
     source: &mut dyn PackageSource,
 ) -> Result<Locked> {
-    let (catalog, has_grafts) = (upgrade.catalog(tree, old), upgrade.has_grafts(old));
-    let mut attempt = |questions: Questions| -> Result<Locked> {
-        let (mut locked, questions) = ask(image, &catalog, old, upgrade, source, questions)?;
+    let mut pass = |old: &mut Lock, upgrade: &Upgrade, has_grafts: bool| -> Result<Locked> {
+        let catalog = upgrade.catalog(tree, old);
+        let (mut locked, questions) = ask(image, &catalog, old, upgrade, source, Questions::with_grafts(has_grafts))?;
         pins::answer(&mut locked, &questions, Pinner { old, upgrade, catalog: &catalog, source })?;
         Ok(locked)
     };
-    if !has_grafts {
-        return attempt(Questions::default());
+    let has_grafts = upgrade.has_grafts(old);
+    let mut locked = pass(old, upgrade, has_grafts)?;
+    // A lock without a fix has no trace of grafts. The sets on top of them have other IDs then, and the same files.
+    if has_grafts && locked.lock.grafts().next().is_none() {
+        let Locked { lock, environments, .. } = pass(&mut locked.lock, &Upgrade::default(), false)?;
+        (locked.lock, locked.environments) = (lock, environments);
     }
-    // A lock without a fix has no trace of grafts.
-    match attempt(Questions::with_grafts(true))? {
-        grafted if grafted.lock.grafts().next().is_some() => Ok(grafted),
-        Locked { held, .. } => Ok(Locked { held, ..attempt(Questions::default())? }),
-    }
+    Ok(locked)
 }
 
 pub struct Verdict {

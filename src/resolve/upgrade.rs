@@ -18,8 +18,8 @@ pub struct Upgrade {
     pub debs: Names,
     pub wheels: Names,
     pub conda: Names,
-    /// The `.deb` packages whose security fixes are grafted on.
-    pub security: Names,
+    /// Whether to graft on the security fixes that are pending.
+    pub security: bool,
     /// Whether to look up the source packages that the lock lacks.
     pub source_packages: bool,
 }
@@ -46,10 +46,6 @@ impl Names {
         matches!(self, Self::All)
     }
 
-    pub fn is_empty(&self) -> bool {
-        !self.is_all() && self.listed().is_empty()
-    }
-
     pub fn has(&self, name: &str) -> bool {
         self.is_all() || self.listed().contains(name)
     }
@@ -62,9 +58,9 @@ impl Names {
 }
 
 impl Upgrade {
-    /// Whether the new lock may have security fixes on top. Moving every `.deb` folds them in.
+    /// Whether the new lock may have security fixes on top.
     pub(super) fn has_grafts(&self, old: &Lock) -> bool {
-        !self.debs.is_all() && (!self.security.is_empty() || old.grafts().next().is_some())
+        self.security || old.grafts().next().is_some()
     }
 
     pub(super) fn has_sources_of(&self, owner: &Owner) -> bool {

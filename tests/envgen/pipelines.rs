@@ -149,8 +149,10 @@ fn only_the_main_branch_publishes_and_only_what_is_listed() {
     workspace
         .fails("ci publish --variant gpu --event main --release v1-dev", 1)
         .says(&["app:gpu-v1-dev could be that of another"]);
+    workspace
+        .ok("ci publish --variant gpu --event main --release backup")
+        .says(&["backup is no release", "not like v*"]);
     for (flags, why) in [
-        ("--event main --release backup", "the tag backup is no release, since it is not like v*"),
         ("--event main --release v1-files", "could be that of another"),
         ("--event nightly", "add \"nightly\" to `on`"),
         ("--event release-branch", "only the main branch and tags publish"),

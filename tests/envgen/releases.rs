@@ -89,7 +89,7 @@ fn oras_fetches_the_files_of_a_release_and_private_inputs_stay_out_unless_allowe
     let names =
         ["dev.cdx.json", "provenance.json", "runtime.cdx.json", "tar.gz"].map(|ending| format!("{stem}.{ending}"));
     assert_eq!(workspace.sh("ls ../1.0_a-files"), names.join("\n"));
-    assert_eq!(workspace.read(&format!("../1.0_a-files/{}", names[2])), workspace.ok("sbom --target runtime").stdout);
+    assert_eq!(workspace.tool("grep", &["-r", "lib.txt", "../1.0_a-files"]).code, Some(1));
 
     let report = workspace
         .sh(&format!("cd ..; tar -xf 1.0_a-files/*.gz; cd {stem}; sha256sum --quiet -c SHA256SUMS; cat BUILD*"));
@@ -108,6 +108,11 @@ fn oras_fetches_the_files_of_a_release_and_private_inputs_stay_out_unless_allowe
     let said = pipeline(workspace.write("envgen.toml", ""), "--event main --release 2").unwrap();
     assert_has(&said, &["of which 1 are new"]);
     assert_eq!(["default-1.0_a-inputs", "default-2-inputs"].map(has_source), [false, true]);
+    pull("2-files");
+    assert_eq!(
+        workspace.read("../2-files/app-2-default-amd64.runtime.cdx.json"),
+        workspace.ok("sbom --target runtime").stdout
+    );
     pull("2-inputs");
     workspace
         .finish(workspace.command("fetch --offline --mirror ../2-inputs").env("ENVGEN_CACHE_DIR", workspace.cache()))

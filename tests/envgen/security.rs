@@ -77,6 +77,7 @@ fn without_a_fix_the_lock_keeps_its_bytes() {
     assert_eq!(workspace.read(LOCK), before);
     workspace.fails("update --check", 2);
     workspace.fails("update --security --debs", 2);
+    workspace.fails("update --security ssl", 2).says(&["all fixes or none"]);
     workspace.edit("images/app.toml", "'gdb'", "'zip'").fails("update --security --check", 1).says(&["is stale"]);
 }
 
@@ -117,24 +118,38 @@ fn a_fix_of_a_tool_for_people_compiles_nothing_at_all() {
 #[test]
 fn a_package_that_embeds_a_fixed_deb_is_rebuilt() {
     let workspace = vulnerable(IMAGE);
-    let keys = workspace.keys("default");
-    workspace.recipe("other", "apt.embed = ['asm']");
-    assert_eq!(workspace.keys("default"), keys);
-    assert_has(&workspace.ok("sbom --target runtime").stdout, &["pkg:deb/debian/asm@1"]);
+    workspace.publish("bookworm-updates", "boost 1; Depends: boost1-dev, asm, libc6\nboost1-dev 1");
+    let keys = workspace.recipe("other", "apt.build = ['boost']").keys("default");
+    assert_eq!(workspace.recipe("other", "apt.embed = ['boost']").keys("default"), keys);
+    assert_has(&workspace.ok("sbom --target runtime").stdout, &["pkg:deb/debian/boost1-dev@1"]);
 
-    workspace.ok("update --security ssl");
-    assert_eq!((fixed(&workspace, "runtime"), workspace.keys("default")), ("ssl 2".to_owned(), keys));
-    assert_has(&workspace.ok("update --security").stdout, &["other: asm updated", "rebuilds 1 of 2"]);
-    assert_eq!(fixed(&workspace, "runtime"), "asm 2, libc6 2, ssl 2");
+    workspace.publish("bookworm-security", "asm 2\nlibc6 2");
+    assert_has(&workspace.ok("update --security").stdout, &["rebuilds 0 of 2"]);
+    workspace.publish("bookworm-security", "boost1-dev 2");
+    assert_has(&workspace.ok("update --security").stdout, &["other: boost1-dev updated", "rebuilds 1 of 2"]);
+    assert_eq!(fixed(&workspace, "runtime"), "boost1-dev 2");
 }
 
 #[test]
 fn a_version_that_the_image_asks_for_holds_its_fix_back_and_no_other() {
-    let workspace = vulnerable("packages.lib = '*'\napt.run = ['ssl=1']");
-    let output = workspace.ok("update --security").says(&["the security fix ssl 2 cannot be installed"]);
-    assert_has(&output.stdout, &["libc6 1 -> 2", "ssl 2 is held back"]);
-    assert_eq!(fixed(&workspace, "dev"), "libc6 2");
-    workspace.fails("update --security --check", 1).says(&["ssl 2 is held back"]);
+    for apt in ["run = ['ssl=1']", "run = ['ssl'], dev = ['ssl-doc=1']"] {
+        let workspace = vulnerable(&format!("apt = {{ {apt} }}"));
+        let output = workspace.ok("update --security").says(&["the security fix ssl 2 cannot be installed"]);
+        assert_has(&output.stdout, &["libc6 1 -> 2", "ssl 2 is held back"]);
+        assert_eq!(fixed(&workspace, "dev"), "libc6 2");
+        workspace.fails("update --security --check", 1).says(&["ssl 2 is held back"]);
+    }
+}
+
+#[test]
+fn a_fix_that_only_one_stage_lacks_is_pending() {
+    let workspace = vulnerable(IMAGE);
+    workspace.edit("images/app.toml", "'gdb'", "'ssl-doc'").ok("lock");
+    workspace.publish("bookworm-security", &ssl(2));
+    workspace.ok("update --security").says(&["ssl 2 cannot be installed"]);
+    assert_eq!([fixed(&workspace, "runtime"), fixed(&workspace, "test")], ["ssl 2", ""]);
+    workspace.publish("bookworm-updates", "ssl-doc 2; Depends: ssl (= 2)");
+    workspace.fails("update --security --check", 1).says(&[".deb ssl 1 -> 2"]);
 }
 
 #[test]
@@ -149,22 +164,43 @@ fn a_base_image_keeps_its_digest_under_the_fixes() {
     assert_has(&workspace.ok("update --security").says(&["base: docker.io/team/base:1"]).stdout, &["ssl 1 -> 2"]);
     assert_eq!(fixed(&workspace, "dev"), "libc6 2, ssl 2");
     assert_has(&workspace.read(LOCK), &[&index]);
+
+    // A newer image need not have the fixes, and the archive may have dropped one.
+    push("libc6 1\nssl 1\nasm 1");
+    workspace.publish("bookworm-security", "libc6 2\nasm 2");
+    workspace.ok("update --debs");
+    assert_eq!(fixed(&workspace, "dev"), "asm 2, libc6 2, ssl 2");
+    push("libc6 2\nssl 2");
+    workspace.ok("update");
+    assert!(!workspace.read(LOCK).contains("graft"));
 }
 
 #[test]
 fn a_merge_loses_no_fix() {
-    for sides in [["ours", "theirs"], ["theirs", "ours"]] {
+    let later = format!("{}libc6 3", ssl(2));
+    for (archive, command, expected) in [
+        ("libc6 2", "lock", "libc6 2"),
+        (&later, "update --security", "libc6 3, ssl 2"),
+        (&ssl(2), "update --security", "libc6 2, ssl 2"),
+        (&later, "update --debs", "libc6 3, ssl 2"),
+    ] {
         let workspace = vulnerable(IMAGE);
         let base = workspace.read(LOCK);
+        workspace.publish("bookworm-security", "libc6 2");
         workspace.ok("update --security");
         workspace.write("ours", workspace.read(LOCK)).write("base", &base).write(LOCK, &base);
-        workspace.edit("images/app.toml", "['ssl']", "['ssl', 'zip']").ok("lock");
-        let merged = workspace
-            .write("theirs", workspace.read(LOCK))
-            .tool("git", &["merge-file", "-p", sides[0], "base", sides[1]]);
-        workspace.write(LOCK, merged.stdout).ok("lock").says(&["the merge conflicts are resolved"]);
-        assert_eq!(fixed(&workspace, "runtime"), "libc6 2, ssl 2");
-        assert!(workspace.debs().contains_key("libc6_1_all"));
+        workspace.publish("bookworm-security", archive);
+        if command == "lock" {
+            workspace.edit("images/app.toml", "['ssl']", "['ssl', 'zip']");
+        }
+        workspace.ok(command);
+        workspace.write("theirs", workspace.read(LOCK));
+        for [first, second] in [["ours", "theirs"], ["theirs", "ours"]] {
+            let merged = workspace.tool("git", &["merge-file", "-p", first, "base", second]);
+            workspace.write(LOCK, merged.stdout).ok("lock").says(&["the merge conflicts are resolved"]);
+            assert_eq!(fixed(&workspace, "runtime"), expected, "{command}, {first} first");
+            assert_eq!(workspace.debs().contains_key("libc6_1_all"), command != "update --debs");
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{Deb, Index, Problem, solve};
+use crate::types::error::Result;
 
 #[derive(Default)]
 pub struct Grafted {
@@ -11,12 +12,19 @@ pub struct Grafted {
     pub held: Vec<(Deb, Vec<String>)>,
 }
 
-/// The problem's requests are those that must still hold afterwards. One fix that does not fit keeps no other out.
-pub fn graft(index: &Index, problem: &Problem<'_>, fixes: &[Deb]) -> Grafted {
+/// The problem's requests must still hold afterwards, and so must `check`. One fix that does not fit keeps no other out.
+pub fn graft(
+    index: &Index,
+    problem: &Problem<'_>,
+    fixes: &[Deb],
+    check: impl Fn(&[Vec<Deb>]) -> Result<()>,
+) -> Grafted {
     let with = |fixes: &[&Deb]| {
         let floors: BTreeSet<String> = fixes.iter().map(|fix| format!("{} (>= {})", fix.name, fix.version)).collect();
         let (requests, installed) = (&(problem.requests | &floors), problem.installed.clone());
-        solve(index, &Problem { requests, installed, pinned: [fixes, &problem.pinned].concat(), ..*problem })
+        let waves =
+            solve(index, &Problem { requests, installed, pinned: [fixes, &problem.pinned].concat(), ..*problem })?;
+        check(&waves).map(|()| waves)
     };
     if let Ok(waves) = with(&Vec::from_iter(fixes)) {
         return Grafted { waves, held: Vec::new() };

@@ -92,11 +92,6 @@ impl Deb {
         self.provides.split(',').filter_map(|text| text.split_whitespace().next())
     }
 
-    /// Whether it has one of these names, or provides it.
-    pub fn is_among(&self, names: &BTreeSet<String>) -> bool {
-        self.provided().chain([&*self.name]).any(|name| names.contains(name))
-    }
-
     /// The name and the version of the source package that it was built from. Advisories go by those.
     pub fn source_package(&self) -> Option<(&str, &str)> {
         let source = self.source.as_deref()?;

@@ -24,7 +24,15 @@ use crate::types::name::Name;
 /// Returns the references of what it has published.
 pub fn publish(pipeline: &Pipeline<'_>, unit: &BuildUnit<'_>, settings: Settings<'_>) -> Result<Vec<String>> {
     let never = || Error::failed("only the main branch and tags publish").help("run this job with --event main");
-    let (gctx, publication) = (pipeline.gctx, Publication::new(unit, pipeline.trigger().ok_or_else(never)?)?);
+    let (gctx, trigger) = (pipeline.gctx, pipeline.trigger().ok_or_else(never)?);
+    let publication = match Publication::new(unit, trigger) {
+        // A pipeline that lists its jobs in advance runs this one for every tag.
+        Err(error) if matches!(trigger, Trigger::Tag(_)) && unit.may_be_published() => {
+            gctx.say(&format!("Nothing is published: {error}"));
+            return Ok(Vec::new());
+        }
+        publication => publication?,
+    };
     if !is_due(pipeline, publication)? {
         gctx.say("It is published already");
         return Ok(Vec::new());
@@ -63,10 +71,11 @@ pub fn publish(pipeline: &Pipeline<'_>, unit: &BuildUnit<'_>, settings: Settings
     if let Some(cache_tag) = publication.files()
         && gctx.stores.find(&cache_tag)?.is_none()
     {
-        let made = release::files(gctx, &mut builder, publication, &info, &published)?;
+        let tells_all = release::tells_all(pipeline, unit)?;
+        let made = release::files(gctx, &mut builder, publication, &info, &published, tells_all)?;
         check_unchanged(gctx, publication, &cache_tag, made.digest())?;
         published.push((cache_tag.clone(), made.digest()));
-        published.push((publication.inputs(), release::push_inputs(pipeline, publication)?));
+        published.push((publication.inputs(), release::push_inputs(gctx, publication, tells_all)?));
         files = Some((cache_tag, made));
     }
     // The tags come last, so that a command that fails is tried again.

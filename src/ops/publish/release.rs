@@ -10,6 +10,7 @@ use serde_json::Value;
 use crate::build::builder::Builder;
 use crate::build::publication::Publication;
 use crate::build::store::{CacheTag, LocalImage, Place, artifact};
+use crate::build::unit::BuildUnit;
 use crate::build::{GlobalContext, consent};
 use crate::ecosystem::oci::Descriptor;
 use crate::host::cache::Cache;
@@ -21,7 +22,6 @@ use crate::render::provenance::{self, BuildInfo};
 use crate::render::sbom;
 use crate::types::digest::Digest;
 use crate::types::error::Result;
-use crate::types::location::Location;
 use crate::types::namespace::tag_safe;
 
 pub const ARCHIVE: &str = "application/gzip";
@@ -73,6 +73,7 @@ pub fn files(
     publication: Publication<'_>,
     info: &BuildInfo,
     images: &[(CacheTag, Digest)],
+    tells_all: bool,
 ) -> Result<LocalImage> {
     let (unit, stem, mut files) = (publication.unit, stem(publication), Vec::new());
     let json = |media_type: &str, document: Value| import(gctx.cache, media_type, format!("{document:#}\n").as_bytes());
@@ -80,8 +81,11 @@ pub fn files(
         files.push(archive(gctx, builder, publication, info)?);
     }
     for (stage, _) in publication.images() {
-        let sbom = sbom::cyclonedx(&unit.image.name, &unit.stages, &stage)?;
+        let mut sbom = sbom::cyclonedx(&unit.image.name, &unit.stages, &stage)?;
         sbom.warning.iter().for_each(|warning| gctx.warn(warning));
+        if !tells_all {
+            sbom::without_urls(&mut sbom.document);
+        }
         files.push((format!("{stem}.{stage}.cdx.json"), json(SBOM, sbom.document)?));
     }
     let images = images.iter().map(|(tag, digest)| (tag.to_string(), *digest));
@@ -91,21 +95,19 @@ pub fn files(
     artifact(gctx.cache, publication.key(), files)
 }
 
-/// Whether anybody can have it anyway: from a public archive, or as a layer of the release's images.
-fn is_public(download: &Download) -> bool {
-    download.locations.iter().any(|location| matches!(location, Location::Registry(..) | Location::Blob(..)))
+/// Whether the registry may have every input, and know its URL.
+pub fn tells_all(pipeline: &Pipeline<'_>, unit: &BuildUnit<'_>) -> Result<bool> {
+    let otherwise = "the release neither keeps nor names the inputs that come from a URL or a git repository";
+    Ok(unit.variant.downloads().iter().all(Download::is_from_registry) || pipeline.pushes_sources(unit, otherwise)?)
 }
 
 /// Each file goes under its digest, as in a folder of `envgen mirror`. One that an earlier release has stored is neither
 /// downloaded nor uploaded again.
-pub fn push_inputs(pipeline: &Pipeline<'_>, publication: Publication<'_>) -> Result<Digest> {
-    let (gctx, unit, tag) = (pipeline.gctx, publication.unit, publication.inputs());
+pub fn push_inputs(gctx: &GlobalContext<'_>, publication: Publication<'_>, tells_all: bool) -> Result<Digest> {
+    let (unit, tag) = (publication.unit, publication.inputs());
     consent::check(gctx.workspace, unit.variant.environment.packages.values())?;
     let mut downloads = unit.variant.downloads();
-    let otherwise = "the release keeps only those of its inputs that come from a public archive";
-    if !downloads.iter().all(is_public) && !pipeline.pushes_sources(unit, otherwise)? {
-        downloads.retain(is_public);
-    }
+    downloads.retain(|download| tells_all || download.is_from_registry());
 
     let stored = Mutex::new(BTreeMap::new());
     for_each(&downloads, |Download { sha256, .. }| {

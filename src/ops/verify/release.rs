@@ -122,11 +122,11 @@ impl<'a> Published<'a> {
         if then.split(' ').next() != Some(builder.engine.program()) {
             return Err(Error::failed(format!("this engine cannot give the digests of {}", self.name)).help(advice));
         }
-        let advice = (*then != now).then_some(advice);
-        advice
-            .iter()
-            .for_each(|advice| gctx.warn(&format!("{} may come out with other digests, since {advice}", self.name)));
-        Ok(advice)
+        if *then == now {
+            return Ok(None);
+        }
+        gctx.warn(&format!("{} may come out with other digests, since {advice}", self.name));
+        Ok(Some(advice))
     }
 
     /// Keys are in the images, so no build could give their digests.

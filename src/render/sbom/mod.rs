@@ -126,13 +126,26 @@ fn conda_component(package: &conda::Package) -> Value {
 
 /// The `.deb` packages that a package has code of, at the versions that it was built with.
 fn embedded<'a>(variant: LockedVariant<'a>, package: &Package) -> Vec<&'a Deb> {
-    variant.lock.installed(&package.debs).into_values().filter(|deb| deb.is_among(&package.embeds)).collect()
+    variant.lock.embedded(&package.debs, &package.embeds).into_values().collect()
 }
 
 pub struct Sbom {
     pub document: Value,
     /// Names the `.deb` packages whose source package the lock does not have.
     pub warning: Option<String>,
+}
+
+/// Takes out all that says where a file was downloaded from.
+pub fn without_urls(value: &mut Value) {
+    match value {
+        Value::String(text) => text.truncate(text.find("&download_url=").unwrap_or(text.len())),
+        Value::Array(items) => items.iter_mut().for_each(without_urls),
+        Value::Object(fields) => {
+            fields.remove("externalReferences");
+            fields.values_mut().for_each(without_urls);
+        }
+        _ => {}
+    }
 }
 
 pub fn cyclonedx(image: &Name, stages: &Stages<'_>, stage: &Stage) -> Result<Sbom> {

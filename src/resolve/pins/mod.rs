@@ -55,7 +55,7 @@ pub(super) fn answer(locked: &mut Locked, questions: &Questions, mut pinner: Pin
         locked.warnings.extend(conda::pin(&mut locked.lock, asked, trace, &mut pinner)?);
     }
     for asked in &questions.debs {
-        debs::pin(locked, asked, &mut pinner)?;
+        debs::pin(locked, asked, &questions.debs, &mut pinner)?;
     }
     if pinner.upgrade.source_packages {
         source_packages::complete(&mut locked.lock, &questions.debs, pinner.source);

@@ -10,7 +10,7 @@ pub(super) fn complete(lock: &mut Lock, questions: &[AskedDebs], source: &mut dy
         if lock.debs_of(set).all(|deb| deb.source.is_some()) {
             continue;
         }
-        let Ok(index) = source.index(asked.sources(), asked.question.system.platform) else { return };
+        let Ok(index) = source.index(asked.sources(), asked.question.system.platform) else { break };
         for digest in set.waves.concat() {
             let Some(deb) = lock.debs.get_mut(&digest).filter(|deb| deb.source.is_none()) else { continue };
             let listed = index.debs(&deb.name).into_iter().find(|listed| listed.version == deb.version);
