@@ -113,6 +113,20 @@ fn oras_fetches_the_files_of_a_release_and_private_inputs_stay_out_unless_allowe
         workspace.read("../2-files/app-2-default-amd64.runtime.cdx.json"),
         workspace.ok("sbom --target runtime").stdout
     );
+    for (field, other, advice) in
+        [("envgen", "9.9", "with envgen 9.9, and"), ("engine", "podman 9", "with podman 9, and")]
+    {
+        workspace.sh(&format!(
+            "cd ../2-files; oras manifest fetch-config --plain-http {tag} >../config
+             sed 's/\"{field}\": \"[^\"]*\"/\"{field}\": \"{other}\"/' *.provenance.json >changed
+             oras push --plain-http {other_tag} --config ../config:application/json changed:application/vnd.in-toto+json",
+            tag = format_args!("{}/app:default-2-files", registry.host),
+            other_tag = format_args!("{}/app:default-3-files", registry.host),
+        ));
+        // Another envgen matters only if it gives other keys.
+        workspace.write("src/main", if field == "envgen" { "B" } else { "A" });
+        workspace.fails("verify --release 3", 1).says(&[advice]);
+    }
     pull("2-inputs");
     workspace
         .finish(workspace.command("fetch --offline --mirror ../2-inputs").env("ENVGEN_CACHE_DIR", workspace.cache()))
@@ -126,6 +140,9 @@ fn a_release_is_built_again_from_the_registry_alone(engine: &str) {
         nonce()
     );
     let mut workspace = workspace(&registry, engine, &build);
+    workspace.sh(
+        "git clone --quiet . ../part; git submodule --quiet add \"$PWD/../part\" src/part; git commit --quiet -m part",
+    );
     pipeline(&workspace, "--event main --release v1").unwrap();
     workspace.write("src/main", "edited").fails("verify --release v1", 1).says(&["not the sources", "src/main"]);
     workspace.write("src/main", "B").commit();

@@ -127,7 +127,7 @@ fn a_package_that_embeds_a_fixed_deb_is_rebuilt() {
     assert_has(&workspace.ok("update --security").stdout, &["rebuilds 0 of 2"]);
     workspace.publish("bookworm-security", "boost1-dev 2");
     assert_has(&workspace.ok("update --security").stdout, &["other: boost1-dev updated", "rebuilds 1 of 2"]);
-    assert_eq!(fixed(&workspace, "runtime"), "boost1-dev 2");
+    assert_eq!(fixed(&workspace, "runtime"), "boost1-dev 2, libc6 2");
 }
 
 #[test]

@@ -41,25 +41,16 @@ pub fn publish(pipeline: &Pipeline<'_>, unit: &BuildUnit<'_>, settings: Settings
     let mut builder = Builder::new(gctx, unit, Settings { no_cache: false, ..pipeline.settings(settings) })?;
     let compiled = builder.stored_compiled()?;
     check_audit(gctx, &mut builder, compiled)?;
-    let made_of = |stage: &Stage, digest: Digest| {
-        compiled.filter(|_| *stage == Stage::Runtime).map(|compiled| CacheTag::made_of(digest, compiled))
-    };
-    // A release of what the main branch has published is that very image, unless the suites have run on another build.
-    let of_main = Publication { trigger: Trigger::Main, ..publication }.images();
-    for (stage, cache_tag) in of_main.iter().filter(|_| publication.release().is_some()) {
-        let Some(found) = gctx.stores.find(cache_tag)? else { continue };
-        if made_of(stage, found.digest())
-            .map_or(Ok(true), |record| gctx.stores.find(&record).map(|found| found.is_some()))?
-        {
-            builder.adopt(stage, found)?;
-        }
+    if publication.release().is_some() {
+        adopt_images_of_main(gctx, &mut builder, compiled)?;
     }
     let (mut published, mut missing) = (Vec::new(), Vec::new());
     for (stage, cache_tag) in publication.images() {
         let found = gctx.stores.find(&cache_tag)?;
-        let digest = found
-            .as_ref()
-            .map_or_else(|| builder.image(&stage).map(|image| image.digest()), |found| Ok(found.digest()))?;
+        let digest = match &found {
+            Some(found) => found.digest(),
+            None => builder.image(&stage)?.digest(),
+        };
         check_unchanged(gctx, publication, &cache_tag, digest)?;
         missing.extend(found.is_none().then(|| (stage, cache_tag.clone())));
         published.push((cache_tag, digest));
@@ -82,7 +73,9 @@ pub fn publish(pipeline: &Pipeline<'_>, unit: &BuildUnit<'_>, settings: Settings
     command::run_once(gctx, &mut builder, publication, &info)?;
     for (stage, cache_tag) in missing {
         let image = builder.image(&stage)?;
-        made_of(&stage, image.digest()).iter().try_for_each(|record| gctx.stores.record(Place::Registry, record))?;
+        made_of(&stage, image.digest(), compiled)
+            .iter()
+            .try_for_each(|record| gctx.stores.record(Place::Registry, record))?;
         gctx.stores.put(Place::Registry, &cache_tag, image)?;
     }
     files.iter().try_for_each(|(cache_tag, files)| gctx.stores.put(Place::Registry, cache_tag, files))?;
@@ -108,6 +101,23 @@ fn is_due(pipeline: &Pipeline<'_>, publication: Publication<'_>) -> Result<bool>
         return Err(Error::failed(message).help("run `envgen ci test` first"));
     }
     Ok(todo.publish)
+}
+
+/// The record of which image of `compiled` a stage's image was made of, if it has the project in it.
+fn made_of(stage: &Stage, image: Digest, compiled: Option<Digest>) -> Option<CacheTag> {
+    if *stage == Stage::Runtime { Some(CacheTag::made_of(image, compiled?)) } else { None }
+}
+
+/// A release of what the main branch has published is that very image, unless the suites have run on another build.
+fn adopt_images_of_main(gctx: &GlobalContext<'_>, builder: &mut Builder<'_>, compiled: Option<Digest>) -> Result<()> {
+    for (stage, cache_tag) in (Publication { unit: builder.unit, trigger: Trigger::Main }).images() {
+        let Some(found) = gctx.stores.find(&cache_tag)? else { continue };
+        match made_of(&stage, found.digest(), compiled) {
+            Some(record) if gctx.stores.find(&record)?.is_none() => {}
+            _ => builder.adopt(&stage, found)?,
+        }
+    }
+    Ok(())
 }
 
 /// A release that has lost a layer is mended only with the bytes that it had.

@@ -77,20 +77,20 @@ pub fn release(
 
 /// The image and the variant may be gone from today's workspace, so it is asked only for what is not given.
 fn place(workspace: &Workspace, image: Option<&str>, selection: Selection<'_>) -> Result<(Name, Name, Platform)> {
-    match (workspace.image(image), selection.variant) {
-        (Ok(today), Some(variant)) if !today.variants.contains_key(variant) => {
-            Ok((today.name, variant.parse().map_err(Error::invalid)?, selection.platform.unwrap_or(Platform::Amd64)))
-        }
-        (Ok(today), variant) => {
-            let (name, manifest) = today.variant(variant)?;
-            let platform = selection.platform.or(manifest.platforms.first().copied()).unwrap_or(Platform::Amd64);
-            Ok((today.name.clone(), name.clone(), platform))
-        }
-        (Err(error), variant) => {
-            let names = image.zip(variant).and_then(|(image, variant)| image.parse().ok().zip(variant.parse().ok()));
-            names.map(|(image, variant)| (image, variant, selection.platform.unwrap_or(Platform::Amd64))).ok_or(error)
-        }
-    }
+    let name = |typed: &str| typed.parse::<Name>().map_err(Error::invalid);
+    let today = workspace.image(image);
+    let image = match (&today, image.zip(selection.variant)) {
+        (Ok(today), _) => today.name.clone(),
+        (Err(_), Some((image, _))) => name(image)?,
+        (Err(error), None) => return Err(error.clone()),
+    };
+    let variant = match selection.variant {
+        Some(variant) => name(variant)?,
+        None => today.as_ref().map_err(Error::clone)?.variant(None)?.0.clone(),
+    };
+    let first = || today.ok()?.variants.get(&variant)?.platforms.first().copied();
+    let platform = selection.platform.or_else(first).unwrap_or(Platform::Amd64);
+    Ok((image, variant, platform))
 }
 
 impl<'a> Published<'a> {
