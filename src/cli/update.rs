@@ -53,7 +53,11 @@ fn pending(report: &Report) -> String {
     if lines.is_empty() {
         return format!("{} lacks no security fix\n", report.path);
     }
-    format!("{} lacks security fixes:\n{lines}Run `envgen update {} --security`.\n", report.path, report.image)
+    let advice = match report.moved[..] {
+        [] => "Loosen the requests that hold them back, or wait until the archive has all that they need".to_owned(),
+        _ => format!("Run `envgen update {} --security`", report.image),
+    };
+    format!("{} lacks security fixes:\n{lines}{advice}.\n", report.path)
 }
 
 fn unwatched(report: &Report) -> Option<String> {

@@ -55,6 +55,9 @@ pub fn changes(old: &Lock, new: &Lock, rebuilt: impl Fn(&User) -> Option<String>
     let unknown: BTreeSet<String> = old.all_debs().filter(|deb| deb.source.is_none()).map(Deb::id).collect();
     let known = new.all_debs().filter(|deb| deb.source.is_some() && unknown.contains(&deb.id())).count();
     lines.extend((known > 0).then(|| format!("the source package is now known for {known} of the .deb packages")));
+    if lines.is_empty() && new.grafts().any(|set| !old.grafts().any(|before| before.waves == set.waves)) {
+        lines.push("the security fixes changed".to_owned());
+    }
     if lines.is_empty() {
         let requests = |lock: &Lock| lock.deb_sets.values().flat_map(|set| set.question.requests.clone()).collect();
         lines.extend(signed(&requests(old), &requests(new)).map(|difference| format!("asks apt for {difference}")));

@@ -67,12 +67,16 @@ impl Conflict {
 fn unite(mut ours: Lock, theirs: Lock) -> Lock {
     let names = |lock: &Lock| lock.debs.values().map(|deb| deb.name.clone()).collect::<BTreeSet<String>>();
     let in_both = &names(&ours) & &names(&theirs);
-    // A security fix that one side has taken is no disagreement.
-    let fixes: BTreeSet<Digest> = ours.grafts().chain(theirs.grafts()).flat_map(|set| set.waves.concat()).collect();
+    let in_dispute = |own: &Lock, other: &Lock| -> BTreeSet<Digest> {
+        let debs =
+            own.debs.iter().filter(|(digest, deb)| in_both.contains(&deb.name) && !other.debs.contains_key(digest));
+        debs.map(|(digest, _)| *digest).collect()
+    };
+    let disputed = &in_dispute(&ours, &theirs) | &in_dispute(&theirs, &ours);
     let has_same_fixes = ours.grafts().eq(theirs.grafts());
-    let stays = |digest: &Digest, name: &String| fixes.contains(digest) || !in_both.contains(name);
-    ours.debs.retain(|digest, deb| theirs.debs.contains_key(digest) || stays(digest, &deb.name));
-    ours.debs.extend(theirs.debs.into_iter().filter(|(digest, deb)| stays(digest, &deb.name)));
+    for (digest, deb) in theirs.debs {
+        ours.debs.entry(digest).or_insert(deb);
+    }
 
     for (variant, platforms) in theirs.variants {
         for (platform, pins) in platforms {
@@ -106,11 +110,20 @@ fn unite(mut ours: Lock, theirs: Lock) -> Lock {
         ours.seed = None;
     }
 
-    // A set that has lost a file above is solved again, preferring the files that are left.
+    // A set that loses a file is solved again, preferring the files that are left. A graft loses none, and takes the
+    // other side's fixes too.
     keep_both(&mut ours.deb_sets, theirs.deb_sets);
-    if !has_same_fixes {
-        ours.deb_sets.values_mut().filter(|set| set.question.graft).for_each(|set| set.checksum = None);
+    let lost = Digest::of("");
+    for set in ours.deb_sets.values_mut() {
+        if !set.question.graft {
+            // The gap stays, so that not even the migration takes the set for whole.
+            set.waves.iter_mut().flatten().filter(|digest| disputed.contains(digest)).for_each(|digest| *digest = lost);
+        } else if !has_same_fixes {
+            set.checksum = None;
+        }
     }
+    let fixes: BTreeSet<Digest> = ours.grafts().flat_map(|set| set.waves.concat()).collect();
+    ours.debs.retain(|digest, _| !disputed.contains(digest) || fixes.contains(digest));
     unite_sets(&mut ours.wheel_sets, theirs.wheel_sets, |set| &mut set.wheels, |wheel| &wheel.name);
     unite_sets(&mut ours.conda_sets, theirs.conda_sets, |set| &mut set.packages, |package| &package.name);
     match (&mut ours.format_1, theirs.format_1) {

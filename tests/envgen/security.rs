@@ -142,6 +142,16 @@ fn a_version_that_the_image_asks_for_holds_its_fix_back_and_no_other() {
 }
 
 #[test]
+fn a_fix_stays_when_its_successor_is_held_back() {
+    let workspace = vulnerable(IMAGE);
+    workspace.ok("update --security");
+    workspace.publish("bookworm-security", "libc6 3; Depends: unpublished");
+    assert_has(&workspace.ok("update --security").stdout, &["nothing to move", "libc6 3 is held back"]);
+    assert_eq!(fixed(&workspace, "runtime"), "libc6 2, ssl 2");
+    workspace.fails("update --security --check", 1).says(&["or wait until"]);
+}
+
+#[test]
 fn a_fix_that_only_one_stage_lacks_is_pending() {
     let workspace = vulnerable(IMAGE);
     workspace.edit("images/app.toml", "'gdb'", "'ssl-doc'").ok("lock");
@@ -202,6 +212,21 @@ fn a_merge_loses_no_fix() {
             assert_eq!(workspace.debs().contains_key("libc6_1_all"), command != "update --debs");
         }
     }
+}
+
+#[test]
+fn a_merge_prefers_no_fix_to_a_newer_pin() {
+    let workspace = vulnerable("apt.run = ['ssl']\nproject = { path = 'src', build.script = 'true' }");
+    workspace.publish("bookworm-security", &ssl(2));
+    workspace.ok("update --security");
+    let base = workspace.read(LOCK);
+    workspace.edit("images/app.toml", "apt.run", "apt.build = ['ssl-dev']\napt.run").ok("lock");
+    workspace.write("ours", workspace.read(LOCK)).write("base", &base).write(LOCK, &base);
+    workspace.publish("bookworm-security", &ssl(3));
+    workspace.edit("images/app.toml", "apt.build", "#apt.build").ok("update --debs");
+    workspace.tool("git", &["merge-file", LOCK, "base", "ours"]);
+    workspace.edit("images/app.toml", "#apt.build", "apt.build").ok("lock").says(&["conflicts are resolved"]);
+    assert_eq!(fixed(&workspace, "runtime"), "ssl 3");
 }
 
 fn a_fix_reaches_the_suites_and_runtime_and_compiles_no_package(engine: &str) {

@@ -12,7 +12,8 @@ pub struct Grafted {
     pub held: Vec<(Deb, Vec<String>)>,
 }
 
-/// The problem's requests must still hold afterwards, and so must `check`. One fix that does not fit keeps no other out.
+/// The problem's requests must still hold afterwards, and so must `check`. One fix that does not fit keeps no other out:
+/// they are then tried in their order.
 pub fn graft(
     index: &Index,
     problem: &Problem<'_>,
@@ -33,6 +34,7 @@ pub fn graft(
     for fix in fixes {
         match with(&[&taken[..], &[fix]].concat()) {
             Ok(waves) => {
+                grafted.held.retain(|(older, _)| older.name != fix.name);
                 taken.push(fix);
                 grafted.waves = waves;
             }

@@ -24,11 +24,15 @@ pub(super) fn solve(lock: &Lock, asked: &AskedDebs, all: &[AskedDebs], pinner: &
         return Ok(Grafted::default());
     }
     let index = pinner.source.index(asked.sources(), system.platform)?;
+    let (mut newer, mut so_far) = (BTreeMap::new(), fixable.clone());
+    so_far.extend(fixes.values().map(|fix| (&*fix.name, fix)));
     for name in fixable.keys() {
         if upgrade.security || upgrade.debs.has(name) && fixes.contains_key(*name) {
-            index.fixes(name).into_iter().for_each(|fix| offer(&mut fixes, &fixable, fix));
+            index.fixes(name).into_iter().for_each(|fix| offer(&mut newer, &so_far, fix));
         }
     }
+    // One that was taken stays, should its successor be held back.
+    let fixes = Vec::from_iter(fixes.into_values().chain(newer.into_values()));
 
     let mut above = Vec::new();
     for other in all.iter().filter(|other| other.question.parent.as_ref() == Some(&asked.id)) {
@@ -47,7 +51,7 @@ pub(super) fn solve(lock: &Lock, asked: &AskedDebs, all: &[AskedDebs], pinner: &
     let requests = &under.filter(|request| request.contains('(')).cloned().collect();
     let problem = Problem { requests, ..problem(asked, installed.values().copied().collect(), old, upgrade) };
     let leaves_room = |waves: &[Vec<Deb>]| above.iter().try_for_each(|set| solve_on(set, waves));
-    Ok(deb::graft(&index, &problem, &Vec::from_iter(fixes.into_values()), leaves_room))
+    Ok(deb::graft(&index, &problem, &fixes, leaves_room))
 }
 
 /// Keeps the newest fix of each package, if that is newer than what is installed.
