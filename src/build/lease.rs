@@ -1,6 +1,7 @@
 //! Keeps the images that a pipeline's suites run in from piling up on a runner.
 
 use std::io::{self, Write as _};
+use std::path::Path;
 
 use fs_err as fs;
 use log::debug;
@@ -9,7 +10,7 @@ use super::GlobalContext;
 use super::engine::Engine;
 use super::unit::BuildUnit;
 use crate::derivation::Stage;
-use crate::host::file_lock::{Access, lock};
+use crate::host::file_lock::{Access, claim};
 use crate::types::error::Result;
 
 /// While it lives, no other job on this machine removes the image.
@@ -24,8 +25,8 @@ impl<'a> Lease<'a> {
     pub fn take(gctx: &GlobalContext<'_>, unit: &'a BuildUnit<'a>) -> Result<Self> {
         let folder = gctx.cache.folder("leases")?.join(&*unit.image.name);
         fs::create_dir_all(&folder)?;
-        let mut file = fs::File::create(folder.join(unit.cache_tag(&Stage::Build).tag))?;
-        lock(file.file(), Access::Shared, "another job to remove an image", gctx.progress)?;
+        let (path, create) = (folder.join(unit.cache_tag(&Stage::Build).tag), |path: &Path| fs::File::create(path));
+        let mut file = claim(&path, Access::Shared, create, "another job to remove an image", gctx.progress)?;
         file.write_all(unit.id().as_bytes())?;
         Ok(Self { unit, file })
     }

@@ -266,7 +266,9 @@ impl Cache {
         };
         let path = self.folder("locks")?.join(digest.to_string());
         // Without the lock, the file is at worst downloaded twice.
-        let claim = Claim(file_lock::claim(&path, open, &format!("another download of {name}"), progress).ok());
+        let claim = Claim(
+            file_lock::claim(&path, Access::Exclusive, open, &format!("another download of {name}"), progress).ok(),
+        );
         Ok(if self.file(digest).exists() && self.has(digest, true)? { None } else { Some(claim) })
     }
 

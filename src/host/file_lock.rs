@@ -32,16 +32,17 @@ pub fn lock(file: &File, access: Access, awaited: &str, progress: Progress<'_>) 
     }
 }
 
-/// Opens and locks a file that whoever has the lock may move away or delete.
+/// Opens and locks a file that whoever has the lock alone may move away or delete.
 pub fn claim(
     path: &Path,
+    access: Access,
     open: impl Fn(&Path) -> io::Result<fs::File>,
     awaited: &str,
     progress: Progress<'_>,
 ) -> io::Result<fs::File> {
     loop {
         let file = open(path)?;
-        lock(file.file(), Access::Exclusive, awaited, progress)?;
+        lock(file.file(), access, awaited, progress)?;
         if unless_missing(fs::metadata(path))?.map(|current| current.ino()) == Some(file.metadata()?.ino()) {
             return Ok(file);
         }

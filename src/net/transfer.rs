@@ -10,7 +10,7 @@ use reqwest::header::TRANSFER_ENCODING;
 use super::Fetcher;
 use super::contents::is_html;
 use super::http::{Address, Failure, header, retrying};
-use crate::host::file_lock;
+use crate::host::file_lock::{self, Access};
 use crate::host::progress::Event;
 use crate::manifest::spec::Format;
 use crate::types::digest::{Digest, Hasher};
@@ -26,7 +26,8 @@ impl Fetcher<'_> {
         let id = expected.unwrap_or_else(|| Digest::of(address.url.as_str()));
         let path = self.cache.partial().map_err(Failure::Local)?.join(id.to_string());
         let open = |path: &Path| fs::OpenOptions::new().read(true).append(true).create(true).open(path);
-        let mut file = file_lock::claim(&path, open, &format!("another download of {name}"), self.progress)?;
+        let mut file =
+            file_lock::claim(&path, Access::Exclusive, open, &format!("another download of {name}"), self.progress)?;
         let result = self.complete(name, address, expected, &mut file);
         (self.progress)(Event::DownloadEnded { name });
         match &result {
