@@ -22,10 +22,8 @@ pub struct Settings<'a> {
     pub engine: Option<Engine>,
     pub builder: Option<&'a str>,
     pub jobs: Option<u32>,
-    /// Takes nothing from the engine's cache, or from a store.
+    /// Takes nothing from the engine's cache, or from a store that has more than what this run has built.
     pub no_cache: bool,
-    /// Takes from the stores in spite of `no_cache`, since they have only what this run has built.
-    pub stores_are_fresh: bool,
     /// Where each package and `dev` goes as soon as it is built.
     pub share: Option<Place>,
     /// Builds in another time zone, with another umask, from files with other times and modes.
@@ -68,7 +66,7 @@ impl<'a> Builder<'a> {
             cannot_build,
             log,
             images: BTreeMap::new(),
-            asks_stores: !settings.no_cache || settings.stores_are_fresh,
+            asks_stores: !settings.no_cache || gctx.stores.are_fresh,
             has_compiled: false,
         })
     }
@@ -271,9 +269,13 @@ impl<'a> Builder<'a> {
         self.gctx.cache.keep("images", &format!("{key} {}", self.engine.image_id(tag).unwrap_or_default()), text)
     }
 
+    fn local_tag(&self, stage: &Stage) -> String {
+        self.unit.local_tag(&self.unit.cache_tag(stage).tag)
+    }
+
     /// The tag and the digest of the stage's image, if an earlier run has put it into the engine's store.
     fn already_loaded(&mut self, stage: &Stage) -> Result<Option<(String, Digest)>> {
-        let tag = self.unit.local_tag(&self.unit.cache_tag(stage).tag);
+        let tag = self.local_tag(stage);
         let Some(digest) = self.noted(self.unit.key(stage), &tag).and_then(|digest| digest.parse().ok()) else {
             return Ok(None);
         };
@@ -286,7 +288,7 @@ impl<'a> Builder<'a> {
         if let Some(loaded) = self.already_loaded(stage)? {
             return Ok(loaded);
         }
-        let tag = self.unit.local_tag(&self.unit.cache_tag(stage).tag);
+        let tag = self.local_tag(stage);
         let (engine, builder) = (self.engine, self.settings.builder);
         let image = self.image(stage)?;
         engine.load_built(image, &tag, builder)?;

@@ -95,7 +95,7 @@ fn run(cli: &Cli, terminal: &Terminal) -> Result<Answer> {
     fetcher.own_registry = registry.clone();
     let handover = matches!(cli.command, Command::Ci(_)).then(ops::ci::hand_over);
     let mut stores = Stores::new(registry.as_ref(), handover, &fetcher, &cache, progress);
-    stores.uses_registry = !matches!(&cli.command, Command::Ci(command) if command.event() == Some(Event::Weekly));
+    stores.are_fresh = matches!(&cli.command, Command::Ci(command) if command.event() == Some(Event::Weekly));
     let stores = &stores;
     let gctx =
         GlobalContext { workspace: &workspace, cache: &cache, mirrors: &mirrors, fetcher: &fetcher, stores, progress };

@@ -1,7 +1,5 @@
 //! From requirements to pinned wheels: the resolver gives versions, and the index's pages give the files.
 
-use std::sync::Mutex;
-
 use fs_err as fs;
 use tempfile::NamedTempFile;
 
@@ -9,7 +7,7 @@ use super::Fetcher;
 use super::pypi::{Indexes, Listed, UNREACHABLE};
 use super::resolver::{Resolver, Unresolved, Versions};
 use crate::ecosystem::python::{Problem, Wheel, project_of};
-use crate::host::parallel::for_each;
+use crate::host::parallel::{self, for_each};
 use crate::host::progress::Event;
 use crate::types::error::{Error, Result, list};
 
@@ -42,14 +40,7 @@ impl Fetcher<'_> {
             outcome = keeping_pins(&resolver, problem)?;
         }
         let versions = outcome.map_err(|unresolved| self.explain_resolver(problem, unresolved))?;
-
-        let wheels = Mutex::new(Vec::new());
-        for_each(&Vec::from_iter(versions), |(name, version)| {
-            let wheel = self.wheel(problem, indexes, name, version)?;
-            wheels.lock().into_iter().for_each(|mut wheels| wheels.push(wheel.clone()));
-            Ok(())
-        })?;
-        Ok(wheels.into_inner().unwrap_or_default())
+        parallel::map(&Vec::from_iter(versions), |(name, version)| self.wheel(problem, indexes, name, version))
     }
 
     fn wheel(&self, problem: &Problem<'_>, indexes: &Indexes<'_>, name: &str, version: &str) -> Result<Wheel> {

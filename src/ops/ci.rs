@@ -119,11 +119,9 @@ impl Pipeline<'_> {
 
     /// How this pipeline's jobs build.
     pub(super) fn settings<'a>(&self, settings: Settings<'a>) -> Settings<'a> {
-        let is_weekly = self.event == Event::Weekly;
         Settings {
             share: self.pushes().then_some(Place::Registry),
-            no_cache: settings.no_cache || is_weekly,
-            stores_are_fresh: is_weekly,
+            no_cache: settings.no_cache || self.gctx.stores.are_fresh,
             exact: true,
             compiler_cache: if self.event.fills_cache() { Scope::Trusted } else { Scope::PullRequest },
             ..settings
@@ -191,7 +189,7 @@ impl Pipeline<'_> {
         for unit in &units {
             let mut stages: Vec<Stage> = unit.stages.all().cloned().collect();
             if !self.gctx.stores.has_registry() {
-                stages.retain(|stage| *stage == Stage::Build || plan.is_shared(unit.key(stage)));
+                stages.retain(|stage| *stage == Stage::Build || plan.jobs.shares(unit.key(stage)));
             }
             consent::check_stages(self.gctx.workspace, &unit.stages, &stages)?;
         }
@@ -238,7 +236,7 @@ impl Pipeline<'_> {
         let mut work = Vec::new();
         for unit in units.iter().filter(|unit| platform.is_none_or(|platform| platform == unit.variant.platform)) {
             let Todo { mut stages, publish, .. } = self.todo(unit)?;
-            stages.retain(|stage| plan.is_shared(unit.key(stage)));
+            stages.retain(|stage| plan.jobs.shares(unit.key(stage)));
             stages.iter().try_for_each(|stage| self.prepare_push(unit, stage, publish))?;
             if !stages.is_empty() {
                 work.push((unit, stages));

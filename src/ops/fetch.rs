@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 
 use fs_err as fs;
 use serde::Serialize;
@@ -11,7 +10,7 @@ use crate::build::GlobalContext;
 use crate::build::consent;
 use crate::host::cache::{SUPPLIED, copy_atomically};
 use crate::host::export;
-use crate::host::parallel::for_each;
+use crate::host::parallel;
 use crate::host::workspace::unless_missing;
 use crate::lockfile::Download;
 use crate::resolve::Locked;
@@ -69,16 +68,12 @@ pub fn supply(gctx: &GlobalContext<'_>, locked: &Locked, path: &Path) -> Result<
 }
 
 pub fn check(gctx: &GlobalContext<'_>, downloads: &[Download]) -> Result<Checked> {
-    let gone = Mutex::new(Vec::new());
-    for_each(downloads, |download| {
+    let gone = parallel::map(downloads, |download| {
         let answers = gctx.fetcher.why_gone(download)?;
-        let found =
-            answers.map(|answers| Gone { sha256: download.sha256, locations: download.locations.clone(), answers });
-        gone.lock().iter_mut().zip([found]).for_each(|(gone, found)| gone.extend(found));
-        Ok(())
+        Ok(answers.map(|answers| Gone { sha256: download.sha256, locations: download.locations.clone(), answers }))
     })?;
-    let mut gone = gone.into_inner().unwrap_or_default();
-    gone.sort_by(|a: &Gone, b| a.locations.cmp(&b.locations));
+    let mut gone = Vec::from_iter(gone.into_iter().flatten());
+    gone.sort_by(|a, b| a.locations.cmp(&b.locations));
     Ok(Checked { files: downloads.len(), gone })
 }
 

@@ -14,7 +14,7 @@ use crate::manifest::ci::{Runner, Service};
 use crate::manifest::image::{Image, On};
 use crate::plan::{Job, Jobs, Todo, Work};
 use crate::render::ci::ownership::{self, Author};
-use crate::render::ci::{GITLAB_DEFAULTS, Pipeline};
+use crate::render::ci::{Definition, GITLAB_DEFAULTS};
 use crate::resolve::Locked;
 use crate::types::error::{Error, Result, list};
 use crate::types::text::{decode, normalise};
@@ -45,11 +45,11 @@ impl<'a> Repository<'a> {
         Ok(unless_missing(fs::read(self.root.join(service.path())))?.map(|bytes| normalise(&decode(&bytes))))
     }
 
-    fn pipeline(&'a self, service: Service, images: &'a [(Image, Locked)], jobs: &'a Jobs) -> Pipeline<'a> {
+    fn definition(&'a self, service: Service, images: &'a [(Image, Locked)], jobs: &'a Jobs) -> Definition<'a> {
         let variants =
             images.iter().flat_map(|(image, _)| image.publish_variants.iter().map(|name| &image.variants[name]));
         let published = Vec::from_iter(variants.filter_map(|variant| variant.project.as_ref()?.publish.as_ref()));
-        Pipeline {
+        Definition {
             service,
             settings: &self.workspace.settings,
             folder: &self.folder,
@@ -85,7 +85,7 @@ fn every_job(images: &[(Image, Locked)]) -> Result<Jobs> {
 
 pub fn render(gctx: &GlobalContext<'_>, images: &[(Image, Locked)], service: Service) -> Result<File> {
     let (repository, jobs) = (Repository::new(gctx.workspace), every_job(images)?);
-    let (text, found) = (repository.pipeline(service, images, &jobs).file()?, repository.read(service)?);
+    let (text, found) = (repository.definition(service, images, &jobs).file()?, repository.read(service)?);
     warn_of_settings(gctx, images, service, &jobs);
     let text = ownership::keep_pins(&text, found.as_deref().unwrap_or_default());
     Ok(File { path: repository.root.join(service.path()), text, service, found })
@@ -109,6 +109,10 @@ fn warn_of_settings(gctx: &GlobalContext<'_>, images: &[(Image, Locked)], servic
     }
 }
 
+fn how_to_renew(service: Service) -> String {
+    format!("run `envgen ci {service}`, and commit the result")
+}
+
 /// Gives a service one run's jobs.
 pub fn hand_to(run: &ci::Pipeline<'_>, images: &[(Image, Locked)], service: Service, jobs: &Jobs) -> Result<()> {
     let (repository, all) = (Repository::new(run.gctx.workspace), every_job(images)?);
@@ -123,14 +127,16 @@ pub fn hand_to(run: &ci::Pipeline<'_>, images: &[(Image, Locked)], service: Serv
         (!names.is_empty()).then(|| format!("{} cannot run {}", service.path(), list(names)))
     };
     // What would stop a later run of these files stops this one, which may be their pull request.
-    repository.pipeline(service, images, &all).file()?;
-    let help = format!("run `envgen ci {service}`, and commit the result");
+    repository.definition(service, images, &all).file()?;
+    let help = how_to_renew(service);
     if let Some(message) = lacks(&mut all.iter().skip(all.shared.len())) {
         return Err(Error::failed(message).help(help));
     } else if let Some(message) = lacks(&mut jobs.shared.iter()) {
         run.gctx.warn(&format!("{message}, so each variant does that work for itself: {help}"));
     }
-    if let Some((name, text)) = repository.pipeline(service, images, jobs).run_file(run.event, run.release.is_some())? {
+    if let Some((name, text)) =
+        repository.definition(service, images, jobs).run_file(run.event, run.release.is_some())?
+    {
         write_atomically(&Path::new(ci::OUT).join(name), text.as_bytes())?;
     }
     Ok(())
@@ -149,7 +155,7 @@ impl File {
         let first = differing.skip(1).filter(|(_, (old, new))| old != new).take(1);
         Err(Error::failed(format!("{} is {state}", self.service.path()))
             .notes(first.map(|(index, (_, new))| format!("line {} should read: {}", index + 1, new.trim())))
-            .help(format!("run `envgen ci {}`, and commit the result", self.service)))
+            .help(how_to_renew(self.service)))
     }
 
     /// Returns whether the file has changed.

@@ -51,6 +51,9 @@ pub struct Jobs {
     pub build: Vec<Job>,
     pub test: Vec<Job>,
     pub publish: Vec<Job>,
+    /// The names of the shared ones, by the key of what each builds.
+    #[serde(skip)]
+    builders: BTreeMap<Digest, String>,
 }
 
 impl Assignment {
@@ -99,8 +102,8 @@ impl Jobs {
     /// `all` has every variant, even one with nothing to do, so that a job's name does not depend on what is left.
     pub fn new(all: &[Work<'_>]) -> Result<Self> {
         let mut jobs = Self::default();
-        let shared = jobs.add_shared(all)?;
-        all.iter().try_for_each(|work| jobs.add_own(work, &shared))?;
+        jobs.add_shared(all)?;
+        all.iter().try_for_each(|work| jobs.add_own(work))?;
         Ok(jobs)
     }
 
@@ -121,8 +124,13 @@ impl Jobs {
         [&self.shared, &self.build, &self.test, &self.publish].into_iter().flatten()
     }
 
-    /// A job for each package and environment that several variants lack. Returns their names, by its key.
-    fn add_shared(&mut self, all: &[Work<'_>]) -> Result<BTreeMap<Digest, String>> {
+    /// Whether several variants wait for what has this key.
+    pub fn shares(&self, key: Digest) -> bool {
+        self.builders.contains_key(&key)
+    }
+
+    /// A job for each package and environment that several variants lack.
+    fn add_shared(&mut self, all: &[Work<'_>]) -> Result<()> {
         let (mut owners, mut users) = (BTreeMap::new(), BTreeMap::<Digest, usize>::new());
         for work in all {
             for stage in work.stages.all().filter(|stage| stage.is_reusable()) {
@@ -130,24 +138,23 @@ impl Jobs {
                 *users.entry(work.stages.key(stage)).or_default() += usize::from(work.todo.stages.contains(stage));
             }
         }
-        let mut shared = BTreeMap::new();
         for (work, stage) in all.iter().flat_map(|work| work.todo.stages.iter().map(move |stage| (work, stage))) {
             let key = work.stages.key(stage);
-            if users.get(&key).is_some_and(|count| *count > 1) && !shared.contains_key(&key) {
-                let ((owner, target), needs) = (owners[&key], work.needs(&work.stages.inputs(stage), &shared)?);
+            if users.get(&key).is_some_and(|count| *count > 1) && !self.shares(key) {
+                let ((owner, target), needs) = (owners[&key], work.needs(&work.stages.inputs(stage), &self.builders)?);
                 let job = owner.assignment().job("shared", Some(("--target", &target.to_string())), needs);
-                shared.insert(key, job.name.clone());
+                self.builders.insert(key, job.name.clone());
                 self.shared.push(job);
             }
         }
-        Ok(shared)
+        Ok(())
     }
 
-    fn add_own(&mut self, work: &Work<'_>, shared: &BTreeMap<Digest, String>) -> Result<()> {
+    fn add_own(&mut self, work: &Work<'_>) -> Result<()> {
         let (Work { stages, todo, .. }, assignment, mut needs) = (work, work.assignment(), Vec::new());
         if !todo.stages.is_empty() || todo.publishes_project {
             let goals = todo.stages.iter().filter(|stage| !matches!(stage, Stage::Package(_) | Stage::Sdk));
-            let job = assignment.job("build", None, work.needs(&Vec::from_iter(goals.cloned()), shared)?);
+            let job = assignment.job("build", None, work.needs(&Vec::from_iter(goals.cloned()), &self.builders)?);
             needs.push(job.name.clone());
             self.build.push(job);
         }

@@ -93,11 +93,6 @@ impl Plan {
         self.jobs.build.is_empty() && self.jobs.test.is_empty() && self.jobs.publish.is_empty()
     }
 
-    /// Whether several variants wait for what has this key.
-    pub fn is_shared(&self, key: Digest) -> bool {
-        self.packages.iter().chain(&self.environments).any(|step| step.key == key && step.users.len() > 1)
-    }
-
     /// `otherwise` is the reason for what the past does not explain.
     pub fn add(&mut self, Work { image, stages, todo }: &Work<'_>, past: Option<&Past<'_>>, otherwise: &str) {
         let variant = stages.variant;

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 
 use fs_err as fs;
 use serde::de::DeserializeOwned;
@@ -17,7 +16,7 @@ use crate::ecosystem::oci::{
     CONFIG, Descriptor, GZIP_LAYER, Index, Manifest, decompressed, diff_ids, with_clamped_layers, with_key,
 };
 use crate::host::cache::Cache;
-use crate::host::parallel::for_each;
+use crate::host::parallel;
 use crate::types::digest::Digest;
 use crate::types::error::{Error, Result};
 
@@ -131,18 +130,17 @@ impl<'a> Export<'a> {
         let ids = diff_ids(&config).filter(|ids| ids.len() == files.len());
         let ids = ids.ok_or_else(|| unreadable("its configuration does not list its layers"))?;
 
-        let (folder, finished) = (self.cache.scratch()?, Mutex::new(BTreeMap::new()));
+        let folder = self.cache.scratch()?;
         fs::create_dir_all(folder.path().join("blobs/sha256"))?;
         let distinct = Vec::from_iter(ids.iter().zip(&files).collect::<BTreeMap<_, _>>());
-        for_each(&distinct, |(id, (file, media_type))| {
+        let finished = parallel::map(&distinct, |(id, (file, media_type))| {
             let (layer, path) = self.layer(**id, file, media_type)?;
             layout::link(&path, folder.path(), &layer.blob.digest)?;
-            finished.lock().unwrap_or_else(PoisonError::into_inner).insert(*id, layer);
-            Ok(())
+            Ok((*id, layer))
         })?;
         Layers(self.cache).trim();
 
-        let finished = finished.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let finished = BTreeMap::from_iter(finished);
         let (ids, layers): (Vec<_>, _) = ids.iter().map(|id| (finished[id].diff_id, finished[id].blob.clone())).unzip();
         let config = with_clamped_layers(&config, &ids, SOURCE_DATE_EPOCH).and_then(|config| with_key(&config, key));
         let config = config.ok_or_else(|| unreadable("its configuration is not a JSON object"))?;

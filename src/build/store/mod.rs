@@ -16,7 +16,6 @@ mod upload;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 
 use fs_err as fs;
 use log::debug;
@@ -30,7 +29,7 @@ use self::registry::Registry;
 pub use self::tag::{CACHE, CacheTag, Suffix};
 use crate::ecosystem::oci::{CONFIG, Descriptor, Manifest, key_of, with_key};
 use crate::host::cache::Cache;
-use crate::host::parallel::for_each;
+use crate::host::parallel::{self, for_each};
 use crate::host::progress::{Event, Progress};
 use crate::net::Fetcher;
 use crate::types::digest::Digest;
@@ -111,8 +110,8 @@ fn carrier(key: Digest, layer: Digest, size: u64) -> (Manifest, Vec<u8>) {
 pub struct Stores<'a> {
     registry: Option<Registry<'a>>,
     directory: Option<DirectoryStore<'a>>,
-    /// Whether what the registry has under a tag counts. Its blobs always do, since they go by their digests.
-    pub uses_registry: bool,
+    /// Whether only the tags that this run has handed over count. The registry's blobs always do: they go by their digests.
+    pub are_fresh: bool,
     cache: &'a Cache,
     progress: Progress<'a>,
 }
@@ -127,7 +126,7 @@ impl<'a> Stores<'a> {
     ) -> Self {
         let registry = registry.map(|namespace| Registry::new(namespace, fetcher));
         let directory = directory.map(|folder| DirectoryStore { folder, cache });
-        Self { registry, directory, uses_registry: true, cache, progress }
+        Self { registry, directory, are_fresh: false, cache, progress }
     }
 
     pub fn has_registry(&self) -> bool {
@@ -152,7 +151,7 @@ impl<'a> Stores<'a> {
 
     /// Those in which tags are looked up.
     fn in_use(&self) -> impl Iterator<Item = (Place, &dyn Store)> {
-        self.all().filter(|(place, _)| self.uses_registry || *place != Place::Registry)
+        self.all().filter(|(place, _)| !self.are_fresh || *place != Place::Registry)
     }
 
     /// What an engine can pull.
@@ -241,13 +240,11 @@ impl<'a> Stores<'a> {
 
     /// Each tag of one of the registry's repositories, with the digest of what it has.
     pub fn list(&self, repository: &str) -> Result<BTreeMap<String, Digest>> {
-        let (registry, found) = (self.registry()?, Mutex::new(BTreeMap::new()));
-        for_each(&Vec::from_iter(registry.tags(repository)?), |tag| {
-            let digest = registry.digest(&CacheTag::any(repository, tag))?;
-            found.lock().unwrap_or_else(PoisonError::into_inner).extend(digest.map(|digest| (tag.clone(), digest)));
-            Ok(())
+        let registry = self.registry()?;
+        let found = parallel::map(&Vec::from_iter(registry.tags(repository)?), |tag| {
+            Ok(registry.digest(&CacheTag::any(repository, tag))?.map(|digest| (tag.clone(), digest)))
         })?;
-        Ok(found.into_inner().unwrap_or_else(PoisonError::into_inner))
+        Ok(found.into_iter().flatten().collect())
     }
 
     /// Takes a manifest out of the registry, with all its tags.
@@ -276,21 +273,15 @@ impl<'a> Stores<'a> {
 
     /// What a place lacks of an image. The directory need not have what the registry has.
     fn missing_blobs<'m>(&self, place: Place, tag: &CacheTag, manifest: &'m Manifest) -> Result<Vec<&'m Descriptor>> {
-        let (store, missing) = (self.store(place)?, Mutex::new(Vec::new()));
-        let beside = if place == Place::Directory { self.registry.as_ref() } else { None };
-        for_each(&manifest.blobs().collect::<Vec<_>>(), |blob| {
-            if !store.has_blob(&tag.repository, blob)?
-                && !beside.is_some_and(|registry| {
-                    BTreeSet::from([CACHE, &tag.repository])
-                        .iter()
-                        .any(|name| registry.has_blob(name, blob).unwrap_or(false))
-                })
-            {
-                missing.lock().unwrap_or_else(PoisonError::into_inner).push(*blob);
-            }
-            Ok(())
+        let (store, repositories) = (self.store(place)?, BTreeSet::from([CACHE, &tag.repository]));
+        let is_beside = |blob| {
+            let registry = self.registry.as_ref().filter(|_| place == Place::Directory);
+            registry.is_some_and(|own| repositories.iter().any(|name| own.has_blob(name, blob).unwrap_or(false)))
+        };
+        let missing = parallel::map(&Vec::from_iter(manifest.blobs()), |&blob| {
+            Ok((!store.has_blob(&tag.repository, blob)? && !is_beside(blob)).then_some(blob))
         })?;
-        Ok(missing.into_inner().unwrap_or_else(PoisonError::into_inner))
+        Ok(missing.into_iter().flatten().collect())
     }
 
     /// The directory leaves out what the registry has, so every store is asked.

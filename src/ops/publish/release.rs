@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::io::Read;
-use std::sync::{Mutex, PoisonError};
 
 use fs_err as fs;
 use serde_json::Value;
@@ -14,7 +13,7 @@ use crate::build::unit::BuildUnit;
 use crate::build::{GlobalContext, consent};
 use crate::ecosystem::oci::Descriptor;
 use crate::host::cache::Cache;
-use crate::host::parallel::for_each;
+use crate::host::parallel;
 use crate::host::tarball::pack;
 use crate::lockfile::Download;
 use crate::ops::ci::Pipeline;
@@ -109,13 +108,10 @@ pub fn push_inputs(gctx: &GlobalContext<'_>, publication: Publication<'_>, tells
     let mut downloads = unit.variant.downloads();
     downloads.retain(|download| tells_all || download.is_from_registry());
 
-    let stored = Mutex::new(BTreeMap::new());
-    for_each(&downloads, |Download { sha256, .. }| {
-        let size = gctx.stores.size(&tag.repository, *sha256)?;
-        stored.lock().unwrap_or_else(PoisonError::into_inner).extend(size.map(|size| (*sha256, size)));
-        Ok(())
+    let stored = parallel::map(&downloads, |&Download { sha256, .. }| {
+        Ok(gctx.stores.size(&tag.repository, sha256)?.map(|size| (sha256, size)))
     })?;
-    let stored = stored.into_inner().unwrap_or_else(PoisonError::into_inner);
+    let stored = BTreeMap::from_iter(stored.into_iter().flatten());
     let new = Vec::from_iter(downloads.iter().filter(|download| !stored.contains_key(&download.sha256)).cloned());
     gctx.fetcher.fetch_all(&new, true)?;
     gctx.say(&format!("Keeping {} inputs in the registry, of which {} are new", downloads.len(), new.len()));

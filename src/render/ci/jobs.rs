@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
 
-use super::Pipeline;
+use super::Definition;
 use super::service::Machine;
 use crate::manifest::ci::{Runner, Service};
 use crate::plan::{Job, Jobs};
@@ -15,8 +15,8 @@ const SPARE_MINUTES: u64 = 60;
 /// GitLab takes one more, which is for the job that installs envgen.
 const MAX_GITLAB_NEEDS: usize = 49;
 
-pub fn describe(pipeline: &Pipeline<'_>, machines: &BTreeMap<Runner, Machine>) -> Vec<Value> {
-    let Jobs { shared, build, test, publish } = pipeline.jobs;
+pub fn describe(pipeline: &Definition<'_>, machines: &BTreeMap<Runner, Machine>) -> Vec<Value> {
+    let Jobs { shared, build, test, publish, .. } = pipeline.jobs;
     let max_needs = if pipeline.service == Service::Gitlab { MAX_GITLAB_NEEDS } else { usize::MAX };
     let (mut described, mut earlier) = (Vec::new(), BTreeMap::<String, BTreeSet<String>>::new());
     for (kind, jobs) in [("shared", shared), ("build", build), ("test", test), ("publish", publish)] {

@@ -7,6 +7,7 @@ mod service;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use clap::ValueEnum as _;
 use serde_json::json;
 
 use self::service::Machine;
@@ -27,7 +28,8 @@ const MAX_NODES: usize = 50_000;
 /// A job has fewer than these, beside the names of those that it needs.
 const NODES_OF_JOB: usize = 140;
 
-pub struct Pipeline<'a> {
+/// A pipeline, as one service is told of it.
+pub struct Definition<'a> {
     pub service: Service,
     pub settings: &'a Settings,
     /// Leads from the repository's root to the workspace.
@@ -39,7 +41,7 @@ pub struct Pipeline<'a> {
     pub has_gitlab_defaults: bool,
 }
 
-impl Pipeline<'_> {
+impl Definition<'_> {
     /// The file for the repository. `jobs` has all that any run can take.
     pub fn file(&self) -> Result<String> {
         let text = self.render(self.service.template(), None, false)?;
@@ -69,6 +71,8 @@ impl Pipeline<'_> {
         let machines: BTreeMap<Runner, Machine> =
             BTreeSet::from_iter(used).into_iter().map(machine).collect::<Result<_>>()?;
         let branches = [&*ci.main_branch].into_iter().chain(ci.release_branches.iter().map(|pattern| &**pattern));
+        let pushes = |event: &&Event| event.fills_cache() || **event == Event::Nightly && self.publishes_nightly;
+        let pushing = Vec::from_iter(Event::value_variants().iter().filter(pushes));
         let data = json!({
             "mark": ownership::mark(service),
             "before": ci.before.as_ref().filter(|script| script.has_command()).map(|script| service.script(script)),
@@ -79,7 +83,7 @@ impl Pipeline<'_> {
             "release_branches": ci.release_branches,
             "release_regex": Vec::from_iter(ci.release_branches.iter().map(Branches::regex)).join("|"),
             "trusted": format!("{} and tags", list(branches)),
-            "publishes_nightly": self.publishes_nightly,
+            "pushing": pushing,
             "environments": ci.environments,
             "ghcr": self.settings.registry.as_ref().is_some_and(|registry| registry.login() == "ghcr.io"),
             "defaults": self.has_gitlab_defaults.then_some(GITLAB_DEFAULTS),
@@ -92,7 +96,7 @@ impl Pipeline<'_> {
             "jobs": jobs::describe(self, &machines),
             "event": event,
             "is_release": is_release,
-            "may_push": event.is_some_and(|event| event.fills_cache() || event == Event::Nightly && self.publishes_nightly),
+            "may_push": event.is_some_and(|event| pushing.contains(&&event)),
         });
         let mut handlebars = handlebars();
         handlebars.register_helper("slashed", Box::new(slashed));

@@ -87,25 +87,32 @@ impl Service {
         Ok(Machine { labels: text, self_hosted, executor, cuda: labels[0].starts_with("gpu.") })
     }
 
+    /// Keeps the service from expanding anything in the text, and Groovy from ending its string.
+    fn escape(self, text: &str) -> String {
+        match self {
+            Self::Github => text.replace("${{", "${{ '${{' }}"),
+            Self::Gitlab => text.replace('$', "$$"),
+            Self::Circleci => text.replace("<<", "\\<<"),
+            // Groovy reads `\u` before it reads strings, so a backslash is spelled in octal.
+            Self::Jenkins => text.replace('\\', "\\134").replace('\r', "\\r").replace('\'', "\\'"),
+        }
+    }
+
     /// A string in the service's language, in which the service expands nothing.
     pub(super) fn quote(self, text: &str) -> String {
         match self {
-            Self::Github => yaml(&text.replace("${{", "${{ '${{' }}")),
-            Self::Gitlab => yaml(&text.replace('$', "$$")),
-            Self::Circleci => yaml(&text.replace("<<", "\\<<")),
-            Self::Jenkins => format!("'{}'", groovy(text).replace('\'', "\\'").replace('\n', "\\n")),
+            Self::Jenkins => format!("'{}'", self.escape(text).replace('\n', "\\n")),
+            _ => yaml(&self.escape(text)),
         }
     }
 
     /// The same for a script, which keeps its lines where the language allows that.
     pub(super) fn script(self, text: &str) -> String {
         let text = match self {
-            Self::Github => text.replace("${{", "${{ '${{' }}"),
+            Self::Github | Self::Circleci => self.escape(text),
+            // It leaves a script's variables to the shell.
             Self::Gitlab => text.to_owned(),
-            Self::Circleci => text.replace("<<", "\\<<"),
-            Self::Jenkins => {
-                return format!("'''#!/bin/bash\nset -eo pipefail\n{}'''", groovy(text).replace('\'', "\\'"));
-            }
+            Self::Jenkins => return format!("'''#!/bin/bash\nset -eo pipefail\n{}'''", self.escape(text)),
         };
         let is_plain = !text.starts_with(char::is_whitespace) && !text.contains(|c| c != '\n' && needs_escape(c));
         match text.trim_end() {
@@ -129,9 +136,4 @@ fn yaml(text: &str) -> String {
 
 fn needs_escape(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
-}
-
-/// Groovy reads `\u` before it reads strings, so a backslash is spelled in octal.
-fn groovy(text: &str) -> String {
-    text.replace('\\', "\\134").replace('\r', "\\r")
 }
