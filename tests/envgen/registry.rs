@@ -55,15 +55,17 @@ fn what_is_pushed_is_not_built_again(engine: &str) {
             .any(|text| text.contains(password))
     );
 
-    // That was put together from the pushed packages. This comes from the engine's own cache, in one build.
-    assert_eq!(workspace.ok("build --no-registry --json").json()["digest"], pushed.json()["digest"]);
+    // One is made in one build, and the other on pushed layers. In the other order, Docker would take its cache for both.
+    workspace.write("src/main", "two");
+    let digest = |flag: &str| workspace.ok(&format!("build --json {flag}")).json()["digest"].clone();
+    assert_eq!(digest("--no-registry"), digest("--push"));
 
     workspace
         .edit("recipes/app/recipe.toml", "cp $DEP_LIB/value $PREFIX", "sed s/A/B/ $DEP_LIB/value >$PREFIX/value")
         .ok("lock");
     assert_eq!(missing(&workspace), ["app"]);
     let output =
-        workspace.ok("test --verbose").says(&["Prebuilt lib", "Prebuilt other", "B one", "other.own", "2 passed"]);
+        workspace.ok("test --verbose").says(&["Prebuilt lib", "Prebuilt other", "B two", "other.own", "2 passed"]);
     assert_eq!(ran(&output), "app project");
     assert!(!output.stderr.contains("Cached lib"));
 }

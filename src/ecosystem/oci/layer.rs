@@ -72,6 +72,9 @@ pub fn clamp_times(mut layer: impl Read + Seek, epoch: u64, mut out: impl Write)
         layer.read_exact(header.as_mut_bytes())?;
         header.set_mtime(epoch);
         header.set_cksum();
+        // As the engines spell it. Else a folder that had this time already, from a pulled layer, would give other bytes.
+        let checksum = format!("{:06o}\0 ", header.cksum()?);
+        header.as_old_mut().cksum.copy_from_slice(checksum.as_bytes());
         out.write_all(header.as_bytes())?;
         copied = position + header.as_bytes().len() as u64;
     }
