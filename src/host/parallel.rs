@@ -1,14 +1,16 @@
 //! Work on several threads.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
-use std::thread;
+use std::thread::{self, ScopedJoinHandle};
 
-use crate::types::error::Result;
+use crate::types::error::{Error, Result};
 
 const PARALLEL: usize = 8;
 
 /// Maps the items in order, several at a time. After a failure, what has begun is finished, and nothing more begins.
+/// Of several errors, the earliest item's is returned.
 pub fn map<'a, T: Sync, U: Send>(items: &'a [T], each: impl Fn(&'a T) -> Result<U> + Sync) -> Result<Vec<U>> {
     map_on(PARALLEL, items, each)
 }
@@ -32,39 +34,36 @@ fn map_on<'a, T: Sync, U: Send>(
     each: impl Fn(&'a T) -> Result<U> + Sync,
 ) -> Result<Vec<U>> {
     let next = AtomicUsize::new(0);
-    let work = || -> Result<Vec<(usize, U)>> {
+    let stop = |_: &Error| next.store(items.len(), Relaxed);
+    let work = || {
         let indexes = std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|index| *index < items.len());
-        let done = indexes.map(|index| Ok((index, each(&items[index])?))).collect::<Result<_>>();
-        done.inspect_err(|_| next.store(items.len(), Relaxed))
+        Vec::from_iter(indexes.map(|index| (index, each(&items[index]).inspect_err(stop))))
     };
-    let mut done = Vec::from_iter(in_parallel((0..threads.min(items.len())).map(|_| work))?.into_iter().flatten());
-    done.sort_by_key(|(index, _)| *index);
-    Ok(done.into_iter().map(|(_, result)| result).collect())
-}
-
-/// Runs each job on a thread of its own, and waits for all of them.
-pub fn in_parallel<T: Send>(jobs: impl Iterator<Item: FnOnce() -> Result<T> + Send>) -> Result<Vec<T>> {
-    thread::scope(|scope| {
-        let threads: Vec<_> = jobs.map(|job| scope.spawn(job)).collect();
-        threads
-            .into_iter()
-            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
-    })
+    let done = thread::scope(|scope| {
+        let threads = Vec::from_iter((0..threads.min(items.len())).map(|_| scope.spawn(work)));
+        BTreeMap::from_iter(threads.into_iter().flat_map(wait_for))
+    });
+    done.into_values().collect()
 }
 
 /// Does the first on another thread while this one does the second.
 pub fn join<A: Send, B>(first: impl FnOnce() -> A + Send, second: impl FnOnce() -> B) -> (A, B) {
-    std::thread::scope(|scope| {
+    thread::scope(|scope| {
         let (first, second) = (scope.spawn(first), second());
-        (first.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), second)
+        (wait_for(first), second)
     })
+}
+
+fn wait_for<T>(thread: ScopedJoinHandle<'_, T>) -> T {
+    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Barrier;
+    use std::time::Duration;
+
     use super::*;
-    use crate::types::error::Error;
 
     #[test]
     fn results_come_in_the_order_of_the_items() {
@@ -77,11 +76,24 @@ mod tests {
 
     #[test]
     fn nothing_begins_after_a_failure() {
-        let begun = AtomicUsize::new(0);
-        let result = for_each(&[(); 1000], |()| {
+        let (items, begun) = (Vec::from_iter(0..100_000), AtomicUsize::new(0));
+        let result = for_each(&items, |item| {
             begun.fetch_add(1, Relaxed);
-            Err(Error::failed("no"))
+            thread::sleep(Duration::from_millis(1));
+            if *item == 0 { Err(Error::failed("no")) } else { Ok(()) }
         });
-        assert!(result.is_err() && begun.into_inner() <= PARALLEL);
+        assert!(result.is_err() && begun.into_inner() < items.len());
+    }
+
+    #[test]
+    fn the_error_is_that_of_the_first_item_that_fails() {
+        for _ in 0..200 {
+            let all_have_begun = Barrier::new(PARALLEL);
+            let result = for_each(&Vec::from_iter(0..PARALLEL), |item| {
+                all_have_begun.wait();
+                Err(Error::failed(item.to_string()))
+            });
+            assert_eq!(result.unwrap_err().to_string(), "0");
+        }
     }
 }

@@ -7,7 +7,7 @@ use super::Fetcher;
 use super::distro_release::DistroRelease;
 use crate::ecosystem::deb::{Index, Keyring, Part, Repository, Root, SourceList};
 use crate::ecosystem::distro::Distro;
-use crate::host::parallel::in_parallel;
+use crate::host::parallel;
 use crate::host::progress::Event;
 use crate::manifest::catalog::Tree;
 use crate::types::digest::Digest;
@@ -116,13 +116,11 @@ impl<'a> Archives<'a> {
         (fetcher.progress)(Event::Status(&format!("Reading the indexes of {distro} {suite} for {platform}")));
         let (keyring, components) = (&self.keyring(sources)?, &components(sources));
         // Where two suites have the same file, the first is pinned: the main archive keeps its files longest.
-        let read = |(registry, suffix): (Registry, &'static str)| {
-            move || {
-                let release = DistroRelease::of_distro(fetcher, registry, format!("{suite}{suffix}"));
-                release.consistently(|release| read(release, keyring, components, platform))
-            }
+        let read = |&(registry, suffix): &(Registry, &str)| {
+            let release = DistroRelease::of_distro(fetcher, registry, format!("{suite}{suffix}"));
+            release.consistently(|release| read(release, keyring, components, platform))
         };
-        let mut parts = in_parallel(distro.archives(platform).into_iter().map(read))?.concat();
+        let mut parts = parallel::map(&distro.archives(platform), read)?.concat();
         // Ubuntu's index of a release keeps the date of that release, which can be before its snapshots begin.
         if let (Distro::Ubuntu, Some(&Part { root: Root::Distro(registry, security_date), .. })) =
             (distro, parts.last())
