@@ -4,7 +4,7 @@ use std::process::Command;
 
 use crate::support::archive::{gzip, tar};
 use crate::support::engine::{nonce, on_each_engine, ran, turn};
-use crate::support::{Workspace, assert_has, sha256};
+use crate::support::{Workspace, assert_has, repository, sha256};
 
 on_each_engine!(
     only_what_changed_is_rebuilt,
@@ -155,13 +155,23 @@ fn a_library_that_would_be_missing_at_run_time_fails_the_stage() {
 }
 
 #[test]
+fn a_file_written_right_after_a_stamp_is_newer_than_it() {
+    let workspace = Workspace::new("");
+    let script = r#". "$0"; for i in {1..100}; do stamp start; : >"$i"; find "$i" -cnewer start; done"#;
+    let stamp = repository().join("src/derivation/scripts/build/stamp.sh");
+    let output =
+        workspace.finish(Command::new("bash").args(["-ec", script]).arg(stamp).current_dir(workspace.path("")));
+    assert_eq!(output.ok().stdout.lines().count(), 100);
+}
+
+#[test]
 #[ignore = "needs an engine"]
 fn files_that_would_be_lost_fail_the_stage() {
     let _turn = turn("docker");
     let workspace = Workspace::real("packages.lib = \"*\"");
     workspace.recipe("tool", "[build]\nscript = 'touch $PREFIX/t'");
     for (script, said) in
-        [("touch /usr/local/bin/t", "would reach no image"), ("ln -s $DEP_TOOL/t $PREFIX", "only the build dependency")]
+        [(": >/usr/local/bin/t", "would reach no image"), ("ln -s $DEP_TOOL/t $PREFIX", "only the build dependency")]
     {
         workspace.recipe("lib", &format!("dependencies.tool.kind = 'build'\n[build]\nscript = '{script}'")).ok("lock");
         workspace.fails("build --target pkg-lib --engine docker", 1).says(&[said]);

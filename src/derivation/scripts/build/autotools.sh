@@ -18,8 +18,7 @@ find_configure() {
 watching() {
   local stamp=$_scratch/stamp file folder output files outputs=()
   local -A follows
-  touch "$stamp"
-  until [[ $_scratch/tick -nt $stamp ]]; do touch "$_scratch/tick"; done
+  stamp "$stamp"
   "${@:2}"
   mapfile -d '' files < <(find "$1" -newer "$stamp" -type f \( -name 'configure*' -o -name '*.am' -o -name '*.in' -o -name '*.m4' \) -print0)
   for file in "${files[@]}"; do

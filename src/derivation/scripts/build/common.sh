@@ -10,6 +10,8 @@ _sources=() _patches=() _files=() _args=() _prefixes=() _views=() _dir=. _build_
 . "$_steps/inputs.sh"
 # shellcheck source=/dev/null
 . "$_scripts/driver.sh"
+# shellcheck source-path=SCRIPTDIR source=stamp.sh
+. "$_scripts/stamp.sh"
 # shellcheck source-path=SCRIPTDIR source=sources.sh
 . "$_scripts/sources.sh"
 # shellcheck source-path=SCRIPTDIR source=autotools.sh

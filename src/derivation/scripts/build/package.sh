@@ -15,7 +15,7 @@ cd "$_scratch/source"
 lay_out
 save_licenses
 (cd "$PKG_FILES" && save_licenses)
-touch "$_scratch/start"
+stamp "$_scratch/start"
 compile
 link_other_folders
 link_loaded

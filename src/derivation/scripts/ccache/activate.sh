@@ -35,5 +35,6 @@ if grep -rIqE '\.incbin\b|\.include\s*\\"' /src; then
 else
   export LD_PRELOAD=${LD_PRELOAD:+$LD_PRELOAD:}$_scratch/intercept.so ASAN_OPTIONS=verify_asan_link_order=0:${ASAN_OPTIONS:-}
 fi
-touch "$_home/kept/began-$(<"$_home/steps/sdk")" "$_scratch"/{asked,compiled}
+stamp "$_home/kept/began-$(<"$_home/steps/sdk")"
+touch "$_scratch"/{asked,compiled}
 trap report EXIT

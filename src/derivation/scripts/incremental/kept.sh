@@ -1,6 +1,8 @@
 # shellcheck shell=bash
 # Building in the kept folders. The envgen that has started this container looks after the files there, when it is asked.
 _own=/var/lib/envgen/run _kept=/run/kept _requests=/run/requests
+# shellcheck source-path=SCRIPTDIR source=../build/stamp.sh
+. "$_own/0/scripts/stamp.sh"
 exec {_idle}<> <(:)
 
 # ask WORD...: sets $_answer, and fails if that is an error, which envgen shows.
@@ -40,7 +42,7 @@ restore_rest() {
 build() {
   local status=0
   ask sync "$@" || return
-  : >/run/began
+  stamp /run/began
   restore_rest
   [[ $_answer == stale ]] || return 0
   # On a signal, make and Ninja delete what they have half written. After any other sudden end, this file stays.

@@ -13,7 +13,7 @@ run() {
   for command; do
     [[ $_answer != stale ]] || build release || return
     [[ ! ${is_stopped:-} ]] && ask begin || return
-    : >/run/suite-began
+    stamp /run/suite-began
     mark begins
     (eval "exec $command") {_lock}>&- {_idle}>&-
     status=$?

@@ -44,7 +44,7 @@ case $1 in
     mkdir -p /src "$BUILD_DIR" "$PREFIX"
     cd /src
     lay_out
-    touch "$_scratch/start"
+    stamp "$_scratch/start"
     (
       # shellcheck source=/dev/null
       [[ ! -d /run/envgen/ccache ]] || . /run/envgen/ccache/scripts/activate.sh
