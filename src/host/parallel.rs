@@ -76,6 +76,16 @@ mod tests {
 
     #[test]
     fn nothing_begins_after_a_failure() {
+        let begun = AtomicUsize::new(0);
+        let result = for_each(&[(); 1000], |()| {
+            begun.fetch_add(1, Relaxed);
+            Err(Error::failed("no"))
+        });
+        assert!(result.is_err() && begun.into_inner() <= PARALLEL);
+    }
+
+    #[test]
+    fn one_failure_stops_the_other_threads() {
         let (items, begun) = (Vec::from_iter(0..100_000), AtomicUsize::new(0));
         let result = for_each(&items, |item| {
             begun.fetch_add(1, Relaxed);
