@@ -137,6 +137,7 @@ pub fn run(gctx: &GlobalContext<'_>, terminal: &Terminal, command: &CiCommand) -
         CiCommand::Circleci(args) => file(Service::Circleci, args)?,
         CiCommand::Jenkins(args) => file(Service::Jenkins, args)?,
         CiCommand::Plan { occasion, service } => {
+            service.iter().try_for_each(|service| ops::pipeline::check_login(gctx.workspace, *service))?;
             let (images, pipeline) = (images()?, occasion.pipeline(gctx)?);
             let planned = pipeline.plan(&images)?;
             service

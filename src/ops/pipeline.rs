@@ -113,6 +113,19 @@ fn how_to_renew(service: Service) -> String {
     format!("run `envgen ci {service}`, and commit the result")
 }
 
+/// A workflow that was written for GHCR logs in with the run's own token, which no other registry may be sent.
+pub fn check_login(workspace: &Workspace, service: Service) -> Result<()> {
+    let file = Repository::new(workspace).read(service)?.unwrap_or_default();
+    let has_token = file.lines().any(|line| line.contains("ENVGEN_REGISTRY_PASSWORD") && line.contains("github.token"));
+    match &workspace.settings.registry {
+        Some(registry) if has_token && !registry.is_ghcr() => {
+            Err(Error::failed(format!("{} logs in to GHCR, but the registry is {registry}", service.path()))
+                .help(how_to_renew(service)))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Gives a service one run's jobs.
 pub fn hand_to(run: &ci::Pipeline<'_>, images: &[(Image, Locked)], service: Service, jobs: &Jobs) -> Result<()> {
     let (repository, all) = (Repository::new(run.gctx.workspace), every_job(images)?);

@@ -32,6 +32,10 @@ impl Namespace {
         self.host == HUB
     }
 
+    pub fn is_ghcr(&self) -> bool {
+        self.host == "ghcr.io"
+    }
+
     /// The name under which `docker login` has stored a password.
     pub fn login(&self) -> &str {
         if self.is_hub() { "https://index.docker.io/v1/" } else { &self.host }

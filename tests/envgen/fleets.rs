@@ -279,6 +279,20 @@ fn a_pipeline_that_lacks_a_job_or_a_runner_says_so_in_its_first_job() {
 }
 
 #[test]
+fn a_workflow_for_ghcr_sends_its_token_to_no_other_registry() {
+    let workspace = fleet();
+    let host = workspace.server.host();
+    workspace.edit("envgen.toml", &format!("'{host}'"), "'ghcr.io/team'").ok("ci github");
+    workspace.edit("envgen.toml", "'ghcr.io/team'", &format!("'{host}'"));
+    workspace.server.requests();
+    workspace.fails("ci plan --service github", 1).says(&["logs in to GHCR", host, "run `envgen ci github`"]);
+    assert_eq!(workspace.server.requests(), [""; 0]);
+
+    workspace.ok("ci github");
+    workspace.ok("ci plan --service github");
+}
+
+#[test]
 fn mistakes_in_the_settings_of_a_fleet_are_named() {
     let workspace = fleet();
     for (file, old, new, said) in [

@@ -17,6 +17,7 @@ use crate::plan::{Event, Jobs};
 use crate::render::handlebars;
 use crate::types::error::{Error, Result, list};
 use crate::types::name::Variable;
+use crate::types::namespace::Namespace;
 use crate::types::platform::Platform;
 
 /// A team's own settings for all jobs on GitLab, such as their `image`.
@@ -85,7 +86,7 @@ impl Definition<'_> {
             "trusted": format!("{} and tags", list(branches)),
             "pushing": pushing,
             "environments": ci.environments,
-            "ghcr": self.settings.registry.as_ref().is_some_and(|registry| registry.login() == "ghcr.io"),
+            "ghcr": self.settings.registry.as_ref().is_some_and(Namespace::is_ghcr),
             "defaults": self.has_gitlab_defaults.then_some(GITLAB_DEFAULTS),
             "folder": (!self.folder.is_empty()).then(|| service.quote(self.folder)),
             // Every job has the login already.
