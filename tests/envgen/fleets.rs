@@ -121,6 +121,7 @@ fn all_four_pipelines_pass_actionlint_and_the_other_judges() {
     workspace.tool("actionlint", &[]).ok();
     // The weekly suite may take ten hours.
     assert_has(&judge("github-workflows", ".github/workflows/envgen.yml"), &["timeout-minutes: 660"]);
+    assert!(!workspace.read(".github/workflows/envgen.yml").contains("docker"), "a runner may have any engine");
     for (service, schema, file, labels) in [
         ("gitlab", "gitlab-ci", ".gitlab-ci.yml", r#"tags: ["h100", "x4"]"#),
         ("circleci", "circle-ci", ".circleci/config.yml", r#"resource_class: "team/h100-x4""#),
@@ -131,6 +132,7 @@ fn all_four_pipelines_pass_actionlint_and_the_other_judges() {
             let child = judge(schema, "envgen-out/pipeline.yml");
             assert_eq!((child.contains(labels), child.contains("ci publish")), (event == "weekly", event == "main"));
             assert_eq!(child.contains("envgen-push"), service == "circleci" && event == "main");
+            assert!(!child.contains("buildx"), "a runner may have any engine");
         }
     }
     workspace.tool("groovy", &["-e", "new GroovyShell().parse(new File('Jenkinsfile'))"]).ok();

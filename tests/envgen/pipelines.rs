@@ -179,14 +179,14 @@ fn actions_that_a_team_has_pinned_stay_so() {
     let (workspace, file) = (workspace(), ".github/workflows/envgen.yml");
     let pin = format!("actions/checkout@{} # v6.0.1", "0123456789".repeat(4));
     workspace.ok("ci github");
-    workspace.edit(file, "actions/checkout@v6", &pin).edit(file, "buildx-action@v4", "buildx-action@v40");
+    workspace.edit(file, "actions/checkout@v6", &pin).edit(file, "download-artifact@v7", "download-artifact@v70");
     workspace.ok("ci github --check");
 
     // An older major version is what an earlier envgen has written.
     workspace.edit(file, "upload-artifact@v6", "upload-artifact@v5").fails("ci github --check", 1);
     workspace.edit("envgen.toml", "[ci]", "[ci]\ntimeout = '90m'").ok("ci github");
     let text = workspace.read(file);
-    assert_has(&text, &[&pin, "buildx-action@v40", "timeout-minutes: 90"]);
+    assert_has(&text, &[&pin, "download-artifact@v70", "timeout-minutes: 90"]);
     assert!(!text.contains("checkout@v6") && !text.contains("artifact@v5"));
 
     workspace.edit(file, "actions/checkout@", "mine/checkout@").fails("ci github", 1).says(&["may have been edited"]);

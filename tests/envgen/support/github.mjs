@@ -57,7 +57,6 @@ const actions = {
       fs.cpSync(path.join(artifacts, name), path.join(folder, inputs.path), { recursive: true });
     }
   },
-  "docker/setup-buildx-action": () => {},
 };
 
 const upstream = (name) => (workflow.jobs[name].needs ?? []).flatMap((need) => [need, ...upstream(need)]);
