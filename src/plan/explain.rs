@@ -129,7 +129,7 @@ pub fn explain(old: (&Stages<'_>, StageId), new: (&Stages<'_>, StageId), changed
     }
     let mut parts = differing(&a.parts, &b.parts, |_, _| true);
     // Scripts come and go with the stages that run them, such as Python's.
-    if !reasons.is_empty() {
+    if !reasons.is_empty() || parts.len() > 1 {
         parts.retain(|part| Topic::part(**part) != scripts::topic());
     }
     reasons.extend(parts.into_iter().map(|part| format!("{part} changed")));

@@ -102,6 +102,7 @@ fn a_change_that_no_lock_shows_is_found_in_the_derivations() {
         ("recipes/extra/recipe.toml", "[build]", "[build]\nargs = ['{{prefix}}']", "its args changed"),
         ("images/app.toml", "variants", "env.A = 'a'\nvariants", "$A changed"),
         ("images/app.toml", "build.script = \"true\"", "build.script = \"false\"", "[project] changed"),
+        ("images/app.toml", "variants", "system.script = 'true'\nvariants", "the script of [system] changed"),
     ] {
         let workspace = committed();
         workspace.edit(path, old, new).ok("lock --check");
