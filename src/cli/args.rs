@@ -259,7 +259,7 @@ pub struct RenderArgs {
     /// Take the packages that the registry has from there, by digest
     #[arg(long)]
     pub prebuilt: bool,
-    /// Leave out what this stage does not need: base, pkg-NAME, dev, compiled, build, install, runtime, artifacts or test
+    /// Leave out what this stage does not need: base, pkg-NAME, sdk, dev, compiled, build, install, runtime, artifacts or test
     #[arg(long, value_name = "STAGE")]
     pub target: Option<String>,
     /// Write a short Dockerfile into this folder, with its scripts and lists as files beside it
@@ -273,7 +273,7 @@ pub struct BuildArgs {
     pub pick: Pick,
     #[command(flatten)]
     pub engine: EngineArgs,
-    /// The stage: base, pkg-NAME, dev, compiled, build, install, runtime, artifacts or test; or devcontainer [default: the last stage]
+    /// The stage: base, pkg-NAME, sdk, dev, compiled, build, install, runtime, artifacts or test; or devcontainer [default: the last stage]
     #[arg(long, value_name = "STAGE")]
     pub target: Option<String>,
     /// Also give the image this tag in the engine

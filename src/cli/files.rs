@@ -38,6 +38,7 @@ pub struct FetchArgs {
 
 #[derive(Args)]
 pub struct MirrorArgs {
+    /// The folder to write
     #[arg(value_name = "DIR")]
     folder: PathBuf,
     #[command(flatten)]
