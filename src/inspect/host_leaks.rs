@@ -1,14 +1,16 @@
 //! What gives a builder away in a file: text that two builds disagree on, and its own kernel, name and date.
 
 use std::collections::BTreeSet;
+use std::sync::LazyLock;
 
 use jiff::civil::Date;
 use memchr::memmem;
+use regex::bytes::Regex;
 
 /// How much of a string is shown.
 const SHOWN: usize = 120;
 
-/// The ways in which `date`, compilers and CMake write a day.
+/// The ways in which `date`, compilers and CMake write a day. A `*` stands for a time, with or without its zone.
 const DATE_FORMATS: [&str; 10] = [
     "%Y-%m-%d",
     "%Y%m%d",
@@ -19,8 +21,12 @@ const DATE_FORMATS: [&str; 10] = [
     "%b %e %Y",
     "%B %-d, %Y",
     "%-d %b %Y",
-    "%a %b %e ",
+    "%a %b %e * %Y",
 ];
+
+static TIME: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?-u)^\d\d:\d\d(:\d\d)?( [AP]M)?( [A-Z]{1,5}| [+-]\d{2,4})?").expect("it is a valid pattern")
+});
 
 pub struct Needle {
     pub kind: &'static str,
@@ -43,16 +49,20 @@ impl Needle {
     /// The string in which it first stands by itself, and not as a part of a longer number.
     pub fn find(&self, bytes: &[u8]) -> Option<String> {
         let is_digit = |index: Option<usize>| index.and_then(|index| bytes.get(index)).is_some_and(u8::is_ascii_digit);
-        let is_whole = |start: usize| match self.text.strip_suffix(' ') {
-            // This is `date`'s own format, which has the time before the year.
-            Some(_) => bytes[start..].get(self.text.len() + 2) == Some(&b':'),
-            None => self.kind == "date" || !is_digit(Some(start + self.text.len())),
+        let (head, year) = self.text.split_once('*').unwrap_or((&self.text, ""));
+        let is_whole = |start: usize| {
+            let rest = &bytes[start + head.len()..];
+            if year.is_empty() {
+                self.kind == "date" || !rest.first().is_some_and(u8::is_ascii_digit)
+            } else {
+                TIME.find(rest).is_some_and(|time| rest[time.end()..].starts_with(year.as_bytes()))
+            }
         };
         // `05 Mar` is as good as `5 Mar`.
         let is_padded =
             |start: usize| self.text.contains(' ') && bytes[..start].ends_with(b"0") && !is_digit(start.checked_sub(2));
         let stands_alone = |start: &usize| (!is_digit(start.checked_sub(1)) || is_padded(*start)) && is_whole(*start);
-        let start = memmem::find_iter(bytes, &self.text).find(stands_alone)?;
+        let start = memmem::find_iter(bytes, head).find(stands_alone)?;
         let before = bytes[..start].iter().rev().take(SHOWN / 3).take_while(|byte| is_printable(byte)).count();
         Some(
             bytes[start - before..]
@@ -121,6 +131,16 @@ mod tests {
         }
         assert_eq!(found("Linux 6.1.10 x86_64"), ["kernel"]);
         assert!(found("16.1.10 6.1.102 120260305 vm").is_empty());
+    }
+
+    #[test]
+    fn the_same_weekday_and_day_of_another_year_is_no_trace() {
+        let needles = needles("", "", BTreeSet::from([jiff::civil::date(2027, 1, 4)]));
+        let is_found = |text: String| needles.iter().any(|needle| needle.find(text.as_bytes()).is_some());
+        for time in ["21:19:09", "21:19", "21:19:09 UTC", "09:19:09 PM CEST", "21:19:09 +0545", "21:19:09 -03"] {
+            assert!(is_found(format!("Mon Jan  4 {time} 1999\nMon Jan  4 {time} 2027")), "{time}");
+            assert!(!is_found(format!("Mon Jan  4 {time} 1999, until 2027")), "{time}");
+        }
     }
 
     #[test]

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use crate::support::engine::{is_running, nonce, on_each_engine, turn, wait_until};
 use crate::support::{Workspace, assert_has};
+use crate::wheels;
 
 on_each_engine!(a_cmake_project_is_reproducible);
 
@@ -77,6 +78,28 @@ fn each_leak_is_named_with_its_file() {
             "second: built with -j2",
         ],
     );
+}
+
+#[test]
+#[ignore = "needs an engine"]
+fn today_is_a_trace_in_the_projects_wheel_and_none_in_a_pinned_one() {
+    let _turn = turn("docker");
+    let workspace = Workspace::real(
+        "python.files = 'requirements.txt'
+        runtime.python = true
+        project = { path = 'app', build.script = 'date >built.py', install = 'pip wheel --no-deps -w $PREFIX/wheels .' }",
+    );
+    let today = workspace.tool("date", &["--utc", "+%Y%m%d"]).stdout;
+    let index = wheels::publish(&workspace, "simple", &format!("nightly-1.dev{}-py3-none-any", today.trim()));
+    workspace.write("requirements.txt", format!("--extra-index-url {index}\nnightly\nsetuptools>=70.1"));
+    let setup = "import setuptools\nsetuptools.setup(name='app', py_modules=['built'], install_requires=['nightly'])";
+    workspace.write("app/setup.py", setup).ok("lock");
+    assert_has(&workspace.inside("runtime", "pip list"), &[today.trim()]);
+
+    let report = workspace.run("verify --engine docker --json").json();
+    let files = report["traces"].as_array().unwrap().iter().filter_map(|trace| trace["file"].as_str());
+    let installed = Vec::from_iter(files.filter(|file| file.starts_with("/opt/python/")));
+    assert!(!installed.is_empty() && installed.iter().all(|file| file.ends_with("/built.py")), "{report}");
 }
 
 #[test]

@@ -34,7 +34,8 @@ pub fn publish(workspace: &Workspace, index: &str, wheels: &str) -> String {
         let info = format!("{name}-{version}.dist-info");
         let metadata = format!("Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{requires}");
         let mut wheel = ZipWriter::new(Cursor::new(Vec::new()));
-        for (member, text) in [("METADATA", &*metadata), ("WHEEL", "Wheel-Version: 1.0\n"), (&file, "")] {
+        for (member, text) in [("METADATA", &*metadata), ("WHEEL", "Wheel-Version: 1.0\n"), ("RECORD", ""), (&file, "")]
+        {
             wheel.start_file(format!("{info}/{member}"), SimpleFileOptions::default()).unwrap();
             wheel.write_all(text.as_bytes()).unwrap();
         }

@@ -2,6 +2,7 @@
 
 mod compare;
 mod release;
+mod search;
 
 use std::collections::BTreeSet;
 
@@ -10,14 +11,13 @@ use jiff::tz::TimeZone;
 use serde::Serialize;
 
 pub use self::release::release;
+use self::search::Search;
 use crate::build::GlobalContext;
 use crate::build::builder::{Builder, Settings};
-use crate::build::store::LocalImage;
 use crate::build::unit::BuildUnit;
 use crate::derivation::Stage;
 use crate::derivation::Stages;
-use crate::host::tree;
-use crate::inspect::host_leaks::{Needle, needles};
+use crate::inspect::host_leaks::needles;
 use crate::types::digest::Digest;
 use crate::types::error::Result;
 use crate::types::name::Name;
@@ -87,8 +87,7 @@ struct Layer<'a> {
 
 impl Layer<'_> {
     fn place(&self, file: Option<&str>) -> Place {
-        let holds =
-            |prefix: &str| file.and_then(|file| file.strip_prefix(prefix)).is_some_and(|rest| rest.starts_with('/'));
+        let holds = |prefix: &str| file.is_some_and(|file| is_under(file, prefix));
         let package = self.stages.variant.environment.packages.keys().find(|name| holds(self.stages.prefixes.of(name)));
         Place {
             stage: self.stage.to_string(),
@@ -97,6 +96,10 @@ impl Layer<'_> {
             file: file.map(str::to_owned),
         }
     }
+}
+
+fn is_under(path: &str, folder: &str) -> bool {
+    path.strip_prefix(folder).is_some_and(|rest| rest.starts_with('/'))
 }
 
 pub fn verify(
@@ -132,7 +135,7 @@ pub fn verify(
         pairs.insert(index + 1, (&stages[index], (&first[index], &third)));
     }
     let (kernel, host) = builder.identify()?;
-    let needles = needles(&kernel, &host, BTreeSet::from([began, today()]));
+    let mut search = Search::new(unit, needles(&kernel, &host, BTreeSet::from([began, today()])));
 
     let (mut report, mut seen) = (Report::new(builder.describe_engine()), BTreeSet::new());
     for (stage, (first, second)) in pairs {
@@ -140,7 +143,7 @@ pub fn verify(
         for (index, (a, b)) in first.manifest.layers.iter().zip(&second.manifest.layers).enumerate() {
             let layer = Layer { stages: &unit.stages, stage, index };
             if seen.insert((a.digest, b.digest)) {
-                report.host_leaks.extend(search(first, layer, &needles, &unit.tree)?);
+                report.host_leaks.extend(search.layer(first, layer)?);
                 report.differences.extend(compare::layers([first, second], layer)?);
             }
         }
@@ -148,34 +151,4 @@ pub fn verify(
     }
     report.reproducible &= report.host_leaks.is_empty();
     Ok(report)
-}
-
-/// `inputs` are the project's own files, which may well mention today.
-fn search(image: &LocalImage, layer: Layer<'_>, needles: &[Needle], inputs: &tree::Files) -> Result<Vec<HostLeak>> {
-    // What comes out of .deb files is pinned, and the lock's slice lists their versions, of which many are dates.
-    let is_pinned = |path: &str| {
-        ["/var/lib/dpkg/", "/usr/local/share/envgen/"].iter().any(|folder| path.starts_with(folder))
-            || path.starts_with("/usr/") && !path.starts_with("/usr/local/")
-            || path.strip_prefix("/src/").is_some_and(|path| inputs.contains_key(path))
-    };
-    let mut host_leaks = Vec::new();
-    image.walk(&image.manifest.layers[layer.index], |mut entry| {
-        if !is_pinned(&entry.path) {
-            let bytes = entry.bytes()?;
-            let mut found: Vec<_> = needles
-                .iter()
-                .filter_map(|needle| {
-                    Some((needle.kind, needle.find(&bytes).or_else(|| needle.find(entry.path.as_bytes()))?))
-                })
-                .collect();
-            found.dedup_by_key(|(kind, _)| *kind);
-            host_leaks.extend(found.into_iter().map(|(kind, text)| HostLeak {
-                place: layer.place(Some(&entry.path)),
-                kind,
-                text,
-            }));
-        }
-        Ok(())
-    })?;
-    Ok(host_leaks)
 }
