@@ -261,13 +261,15 @@ fn an_interrupt_stops_the_build_and_the_suite(engine: &str) {
     let sleep = format!("'(exec -a {word} sleep 900)'");
     let containers = || workspace.sh(&containers(engine));
     workspace.recipe("lib", &format!("[build]\nscript = {sleep}"));
-    for image in
-        ["packages.lib = '*'\ntests.a.run = 'true'".to_owned(), format!("tests.a.run = {sleep}\ntests.b.run = {sleep}")]
-    {
+    // No other stage waits beside this target: buildah and podman could start it as they clean up, and leave its container.
+    for (command, image) in [
+        ("build --target pkg-lib", "packages.lib = '*'".to_owned()),
+        ("test", format!("tests.a.run = {sleep}\ntests.b.run = {sleep}")),
+    ] {
         workspace.image(&image).ok("lock");
         let before = containers();
         for (signal, group) in [(2, "-"), (15, "")] {
-            let mut child = spawn(&workspace, &format!("test --engine {engine}"));
+            let mut child = spawn(&workspace, &format!("{command} --engine {engine}"));
             wait_until("it sleeps", || {
                 is_running(&word) || child.try_wait().unwrap().is_some_and(|status| panic!("{status}"))
             });

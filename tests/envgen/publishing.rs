@@ -62,13 +62,14 @@ fn secrets_show_nowhere_and_end_with_envgen(engine: &str) {
     let mut child = workspace.command("ci publish --release v1").stderr(Stdio::null()).spawn().unwrap();
     wait_until("it sleeps", || is_running(&word) || child.try_wait().unwrap().is_some_and(|status| panic!("{status}")));
     let inspect = format!("for id in $({}); do {engine} inspect $id; done", containers(engine));
-    let record = workspace.sh(&inspect);
+    // podman cannot inspect a container that some earlier build has left.
+    let inspected = || workspace.tool("bash", &["-c", &inspect]).stdout;
+    let record = inspected();
     child.kill().and_then(|()| child.wait()).unwrap();
     assert!(record.contains("PATH=") && !shows_secret(&record), "{record}");
     wait_until("the command ends", || !is_running(&word));
     // The others have no daemon, and may keep the stopped container.
     if engine == "docker" {
-        let remains = || workspace.tool("bash", &["-c", &inspect]).stdout.contains(&word);
-        wait_until("the container is gone", || !remains());
+        wait_until("the container is gone", || !inspected().contains(&word));
     }
 }
