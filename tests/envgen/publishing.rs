@@ -67,6 +67,8 @@ fn secrets_show_nowhere_and_end_with_envgen(engine: &str) {
     let record = inspected();
     child.kill().and_then(|()| child.wait()).unwrap();
     assert!(record.contains("PATH=") && !shows_secret(&record), "{record}");
+    // buildah alone keeps no record of what a container runs.
+    assert!(engine == "buildah" || record.contains(&word), "{record}");
     wait_until("the command ends", || !is_running(&word));
     // The others have no daemon, and may keep the stopped container.
     if engine == "docker" {
