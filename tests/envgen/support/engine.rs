@@ -15,7 +15,7 @@ pub fn turn(engine: &str) -> MutexGuard<'static, u32> {
     let mut turns = TURNS[index].lock().unwrap_or_else(|poisoned| poisoned.into_inner());
     *turns += 1;
     // Each test leaves hundreds of megabytes.
-    if engine == "docker" && turns.is_multiple_of(10) && std::env::var_os("ENVGEN_TEST_OWN_DOCKER").is_some() {
+    if engine == "docker" && turns.is_multiple_of(5) && std::env::var_os("ENVGEN_TEST_OWN_DOCKER").is_some() {
         for args in [&["image", "prune"][..], &["builder", "prune", "--keep-storage=6GB"]] {
             assert!(Command::new("docker").args(args).args(["--all", "--force"]).output().unwrap().status.success());
         }
